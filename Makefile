@@ -1,6 +1,8 @@
 # One set of flags for everything, so that one build cache serves it all.
 export CGO_ENABLED := 0
-export GOFLAGS := -trimpath -buildvcs=false -tags=lambda.norpc
+# No program keeps its debug information, and generated API code gains only size from inlining. Both slow the compiler.
+GENERATED := github.com/aws/aws-sdk-go-v2/service/... k8s.io/api/...
+export GOFLAGS := -trimpath -buildvcs=false -tags=lambda.norpc -gcflags=all=-dwarf=false $(foreach p,$(GENERATED),"-gcflags=$p=-dwarf=false -l")
 
 # The compiler takes a fifth less time if it may use half as much memory again. The build cache is not affected.
 BUILD := GOGC=$(or $(GOGC),200) go build
@@ -10,9 +12,10 @@ LAMBDA_ARCH := $(shell sed -n 's/^ *Architectures: *\[ *\([a-z0-9_]*\) *\].*/\1/
 GOARCH_arm64 := arm64
 GOARCH_x86_64 := amd64
 
-# So are the functions. The source of AsgWaiter is functions/asg-waiter.
-FUNCTIONS := $(shell awk '/^  [A-Za-z]+:$$/ {id = $$1} /Type: AWS::Serverless::Function/ {sub(":", "", id); print id}' template.yaml)
-source = functions/$(shell echo $(1) | sed 's/\(.\)\([A-Z]\)/\1-\2/g' | tr A-Z a-z)
+# So are the functions. Each Handler is PROGRAM.FUNCTION, and the program's source is functions/PROGRAM.
+HANDLERS := $(shell sed -n 's/^ *Handler: *//p' template.yaml)
+PROGRAMS := $(sort $(basename $(HANDLERS)))
+FUNCTIONS := $(subst .,,$(suffix $(HANDLERS)))
 
 # The X-Ray SDK imports gRPC, whose debug pages use html/template. With that in a
 # program the linker keeps every exported method, such as all of EC2's calls.
@@ -41,7 +44,7 @@ CHROMIUM ?= $(shell $(BROWSERS))
 # Far more than any package takes, so that a busy machine does not fail it.
 TIMEOUT := 40m
 
-.PHONY: help build install dist vulncheck demo install-tools quick test test-unit test-race test-python test-browser fuzz test-e2e test-scenarios test-firstrun test-selftest host-functions upgrade-test terraform-test soak bench lint functions clean $(FUNCTIONS:%=build-%)
+.PHONY: help build install dist vulncheck demo install-tools quick test test-unit test-race test-python test-browser fuzz test-e2e test-scenarios test-firstrun test-selftest host-functions upgrade-test terraform-test soak bench lint functions clean $(FUNCTIONS:%=build-%) $(PROGRAMS:%=program-%)
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
@@ -158,13 +161,20 @@ lint: build ## Check the Go, the Python and the template
 vulncheck: ## Look for known vulnerabilities in the code that is called; needs the network
 	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./...
 
-functions: ## Build the functions for template.yaml's architecture, into bin/functions
-	@for f in $(FUNCTIONS); do ARTIFACTS_DIR=bin/functions/$(LAMBDA_ARCH)/$$f $(MAKE) --no-print-directory build-$$f || exit; done
+# Builds the program $(1) into the folder $(2).
+define build-program
+$(if $(GOARCH_$(LAMBDA_ARCH)),,$(error template.yaml must say "Architectures: [arm64]" or "Architectures: [x86_64]", once))
+GOOS=linux GOARCH=$(GOARCH_$(LAMBDA_ARCH)) $(BUILD) -tags=$(FUNCTION_TAGS) -ldflags='-s -w' -o "$(2)/bootstrap" ./functions/$(1)
+endef
+
+functions: $(PROGRAMS:%=program-%) ## Build the functions' programs for template.yaml's architecture, into bin/functions
+
+$(PROGRAMS:%=program-%): program-%:
+	$(call build-program,$*,bin/functions/$(LAMBDA_ARCH)/$*)
 
 # sam build calls these, with ARTIFACTS_DIR set.
 $(FUNCTIONS:%=build-%): build-%:
-	$(if $(GOARCH_$(LAMBDA_ARCH)),,$(error template.yaml must say "Architectures: [arm64]" or "Architectures: [x86_64]", once))
-	GOOS=linux GOARCH=$(GOARCH_$(LAMBDA_ARCH)) $(BUILD) -tags=$(FUNCTION_TAGS) -ldflags='-s -w' -o "$${ARTIFACTS_DIR:?}/bootstrap" ./$(call source,$*)
+	$(call build-program,$(basename $(filter %.$*,$(HANDLERS))),$${ARTIFACTS_DIR:?})
 
 clean: ## Remove what was built in the checkout
 	rm -rf bin dist .aws-sam

@@ -185,7 +185,6 @@ Globals:
     # parameter, since a deploy could then name one that was not built.
     Architectures: [arm64]
     Runtime: provided.al2023
-    Handler: bootstrap
     MemorySize: 512
     Tracing: Active
     Environment:
@@ -202,6 +201,8 @@ Globals:
         MAINTENANCE_LEAD_HOURS: !Ref MaintenanceLeadHours
         LOAD_BALANCER_DELAY_SECONDS: !Ref LoadBalancerDelaySeconds
         START_FIRST: !Ref StartFirst
+        # At this memory size a function has a third of a core, so a second thread would only spin.
+        GOMAXPROCS: "1"
         # Empty means AWS. `sam local` can only set a variable that is declared.
         AWS_ENDPOINT_URL: ""
 
@@ -307,6 +308,7 @@ Resources:
     Properties:
       Description: Records a notice, starts its retirement and runs the first pass.
       CodeUri: .
+      Handler: events.InterruptionHandler
       # Long enough to see a spot notice through alone if no execution can be started.
       Timeout: 180
       Role: !GetAtt InterruptionHandlerRole.Arn
@@ -316,6 +318,9 @@ Resources:
         Variables:
           TABLE_NAME: !Ref Table
           RETIRE_NODE_ARN: !Ref RetireNode
+          # A drain's heap is a few megabytes, which the default would collect many times.
+          GOGC: "400"
+          GOMEMLIMIT: 256MiB
       EventInvokeConfig:
         MaximumRetryAttempts: 2
         DestinationConfig:
@@ -427,6 +432,7 @@ Resources:
     Properties:
       Description: Runs one pass of a retirement, or one look at a launch gate.
       CodeUri: .
+      Handler: events.NodeRetirer
       Timeout: 60
       Role: !GetAtt NodeRetirerRole.Arn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
@@ -436,6 +442,8 @@ Resources:
           TABLE_NAME: !Ref Table
           # Spelled out, because the state machine refers to this function.
           RETIRE_NODE_ARN: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-retire-node
+          GOGC: "400"
+          GOMEMLIMIT: 256MiB
 
   NodeRetirerLogs:
     Type: AWS::Logs::LogGroup
@@ -470,6 +478,7 @@ Resources:
     Properties:
       Description: Sweeps for what events have missed, and carries out the CLI's requests.
       CodeUri: .
+      Handler: operations.Reconciler
       Timeout: 110
       Role: !GetAtt ReconcilerRole.Arn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
@@ -576,6 +585,7 @@ Resources:
     Properties:
       Description: Relays Drover's events to the topic, and sums up a storm.
       CodeUri: .
+      Handler: events.Notifier
       Timeout: 110
       MemorySize: 128
       Role: !GetAtt NotifierRole.Arn
@@ -874,6 +884,7 @@ Resources:
     Properties:
       Description: Takes one look at a group.
       CodeUri: .
+      Handler: operations.AsgWaiter
       Timeout: 120
       Role: !GetAtt AsgWaiterRole.Arn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
@@ -954,6 +965,7 @@ Resources:
     Properties:
       Description: Copies subnets every two minutes, spot prices hourly and instance types twice a day.
       CodeUri: .
+      Handler: operations.CatalogRefresh
       Timeout: 110
       Role: !GetAtt CatalogRefreshRole.Arn
       LoggingConfig: {LogFormat: JSON, LogGroup: !Ref CatalogRefreshLogs}
@@ -1026,6 +1038,7 @@ Resources:
     Properties:
       Description: Marks capacity that fails to launch, answers launchers, and falls back to on-demand.
       CodeUri: .
+      Handler: operations.CapacityTracker
       Timeout: 55
       Role: !GetAtt CapacityTrackerRole.Arn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
@@ -1375,6 +1388,7 @@ Resources:
     Properties:
       Description: Takes the steps of a change of node pools.
       CodeUri: .
+      Handler: operations.PoolUpdater
       Timeout: 180
       Role: !GetAtt PoolUpdaterRole.Arn
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]

@@ -118,8 +118,8 @@ func (b *testbed) startHandler() (time.Duration, error) {
 		return 0, err
 	}
 	defer listener.Close()
-	cmd := exec.Command(filepath.Join(b.Project, "bin", "functions", lambdas.HostArchitecture(), id, "bootstrap"))
-	cmd.Env = append(b.Variables(), "AWS_LAMBDA_RUNTIME_API="+listener.Addr().String())
+	cmd := exec.Command(filepath.Join(b.Project, "bin", "functions", lambdas.HostArchitecture(), "events", "bootstrap"))
+	cmd.Env = append(b.Variables(), "AWS_LAMBDA_RUNTIME_API="+listener.Addr().String(), "_HANDLER="+*b.functions[id].Handler)
 	for name, value := range b.functions[id].Environment.Variables {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}

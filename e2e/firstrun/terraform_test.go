@@ -194,7 +194,7 @@ func (u *user) applyInASurge() {
 		u.edit(file, `override \{.*\}`, "$0\n      override { instance_type = \"m6i.large\" }")
 	}
 	u.edit("drover.tf", `Budget = "10%"`, "")
-	u.repack("drover-stack/functions/Notifier.zip")
+	u.repack("drover-stack/functions/events.zip")
 	u.applyChanges("aws_eks_access_entry", "aws_sns_topic_subscription", "kubernetes_manifest")
 	if web, batch := u.sizes("web"), u.sizes("batch"); web != surged || !strings.Contains(batch, "base 2") || !reflect.DeepEqual(u.group("web").Instances, members) {
 		u.Errorf("after the apply, web has %s, and batch has %s", web, batch)

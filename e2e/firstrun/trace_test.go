@@ -109,7 +109,9 @@ func (u *user) invokeTraced(function, endpoint, header, payload string) []segmen
 
 	deployed, err := lambda.NewFromConfig(u.sandbox.AWS()).GetFunction(u.Context(), &lambda.GetFunctionInput{FunctionName: new(u.output(function + "Name"))})
 	u.must(err)
-	cmd := u.sandbox.Command(u.unzip(function))
+	program, _, _ := strings.Cut(*deployed.Configuration.Handler, ".")
+	cmd := u.sandbox.Command(u.unzip(program))
+	cmd.Env = append(cmd.Env, "_HANDLER="+*deployed.Configuration.Handler)
 	for name, value := range deployed.Configuration.Environment.Variables {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -142,12 +144,12 @@ func readSegments(daemon net.PacketConn) (segments []segment) {
 	}
 }
 
-func (u *user) unzip(function string) string {
-	archive, err := zip.OpenReader(filepath.Join(u.home, "drover-stack", "functions", function+".zip"))
+func (u *user) unzip(name string) string {
+	archive, err := zip.OpenReader(filepath.Join(u.home, "drover-stack", "functions", name+".zip"))
 	u.must(err)
 	defer archive.Close()
 	program, err := fs.ReadFile(archive, "bootstrap")
-	path := filepath.Join(u.home, function)
+	path := filepath.Join(u.home, name)
 	// A fork of this process may inherit the open file, so it is run as a copy that a child has made.
 	u.must(errors.Join(err, os.WriteFile(path+".bytes", program, archive.File[0].Mode())))
 	u.must(u.sandbox.Command("cp", path+".bytes", path).Run())

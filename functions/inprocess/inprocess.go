@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/drover-fleet/drover/functions/internal/operations"
 	"github.com/drover-fleet/drover/functions/internal/wire"
 	"github.com/drover-fleet/drover/shared/clock"
 	"github.com/drover-fleet/drover/shared/telemetry"
@@ -31,20 +32,18 @@ type Host struct {
 // untraced tells the X-Ray SDK that a call without Lambda's segment is no error.
 var untraced = sync.OnceValue(func() error { return telemetry.Trace(&aws.Config{}, slog.New(slog.DiscardHandler)) })
 
-var functions = map[string]wire.Function{
-	"InterruptionHandler": wire.InterruptionHandler, "NodeRetirer": wire.NodeRetirer, "Reconciler": wire.Reconciler,
-	"CapacityTracker": wire.CapacityTracker, "PoolUpdater": wire.PoolUpdater,
-}
-
 // Start is a cold start of the function with that logical ID. As on Lambda, its
 // settings come from the environment.
 func Start(function string, h Host) (lambda.Handler, error) {
 	if err := untraced(); err != nil {
 		return nil, err
 	}
-	f, known := functions[function]
+	f, known := wire.Events[function]
 	if !known {
-		return nil, fmt.Errorf("the function %s runs only on Lambda", function)
+		f, known = operations.Functions[function]
+	}
+	if !known {
+		return nil, fmt.Errorf("the template has no function %s", function)
 	}
 	return f.Start(wire.Base{
 		AWS: h.AWS, Log: h.Log, Clock: h.Clock,

@@ -26,6 +26,7 @@ var errNoFunction = errors.New("function not found")
 type function struct {
 	Name, ARN, Role string
 	Architecture    string
+	Handler         string
 	Timeout, Memory int
 	Environment     map[string]string
 	// Code is the digest of the zip.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
@@ -30,7 +31,7 @@ func (s Sandbox) Deploy(ctx context.Context, parameters []string) error {
 	return s.connectStack(ctx, ClusterName)
 }
 
-// build does what sam build does: it runs each function's make target, and
+// build does what sam build does: it runs a make target for each program, and
 // writes the template with the results as its code. It builds for this machine.
 func (s Sandbox) build(ctx context.Context) error {
 	source, err := os.ReadFile(filepath.Join(s.Project, "template.yaml"))
@@ -47,29 +48,42 @@ func (s Sandbox) build(ctx context.Context) error {
 	}
 	architectures.Content[0].Value = lambdas.HostArchitecture()
 
+	zips := map[string]string{}
 	for n := 0; n < len(resources.Content); n += 2 {
 		id, resource := resources.Content[n].Value, resources.Content[n+1]
 		if definition := lookUp(resource, "Properties", "DefinitionUri"); definition != nil {
 			definition.Value = filepath.Join(s.Project, definition.Value)
 		}
-		if code := lookUp(resource, "Properties", "CodeUri"); code != nil {
-			// Kept in the project, so that an unchanged function is not linked again.
-			code.Value = filepath.Join(s.Project, "bin", "functions", lambdas.HostArchitecture(), id)
-			cmd := exec.Command("make", "build-"+id, "LAMBDA_ARCH="+lambdas.HostArchitecture())
-			cmd.Dir, cmd.Env = s.Project, append(os.Environ(), "ARTIFACTS_DIR="+code.Value, "MAKEFLAGS=")
-			if err := proc.Run(ctx, cmd); err != nil {
-				return fmt.Errorf("build %s: %w", id, err)
-			}
-			if code.Value, err = archive(code.Value); err != nil {
+		code, program := lookUp(resource, "Properties", "CodeUri"), id
+		if code == nil {
+			continue
+		}
+		if handler := lookUp(resource, "Properties", "Handler"); handler != nil { // The last release has a program for each function.
+			program, _, _ = strings.Cut(handler.Value, ".")
+		}
+		if zips[program] == "" {
+			if zips[program], err = s.buildProgram(ctx, id, program); err != nil {
 				return err
 			}
 		}
+		code.Value = zips[program]
 	}
 	built, err := yaml.Marshal(&template)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(s.path("built.yaml"), built, 0o600)
+}
+
+// buildProgram runs a function's make target, and returns the zip. Both are kept in the project, so that an unchanged program is not linked again.
+func (s Sandbox) buildProgram(ctx context.Context, function, program string) (string, error) {
+	dir := filepath.Join(s.Project, "bin", "functions", lambdas.HostArchitecture(), program)
+	cmd := exec.Command("make", "build-"+function, "LAMBDA_ARCH="+lambdas.HostArchitecture())
+	cmd.Dir, cmd.Env = s.Project, append(os.Environ(), "ARTIFACTS_DIR="+dir, "MAKEFLAGS=")
+	if err := proc.Run(ctx, cmd); err != nil {
+		return "", fmt.Errorf("build %s: %w", function, err)
+	}
+	return archive(dir)
 }
 
 // lookUp follows keys through YAML mappings, and returns nil where one is missing.

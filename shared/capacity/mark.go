@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 	"time"
 )
 
@@ -50,10 +51,11 @@ type Scope struct {
 	Subnet       string `json:"subnet"`
 }
 
+// These take a millisecond to compile, which a cold start can do without.
 var (
-	typeName = regexp.MustCompile(`^[a-z0-9-]{1,40}\.[a-z0-9-]{1,40}$`)
-	zoneName = regexp.MustCompile(`^[a-z]{2,4}(-[a-z0-9]{1,20}){2,6}$`)
-	subnetID = regexp.MustCompile(`^subnet-[0-9a-f]{1,32}$`)
+	typeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9-]{1,40}\.[a-z0-9-]{1,40}$`) })
+	zoneName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z]{2,4}(-[a-z0-9]{1,20}){2,6}$`) })
+	subnetID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^subnet-[0-9a-f]{1,32}$`) })
 )
 
 func checkField(field, value string, valid bool, example string) error {
@@ -65,10 +67,10 @@ func checkField(field, value string, valid bool, example string) error {
 
 func (s Scope) checkFields() error {
 	return errors.Join(
-		checkField("instanceType", s.InstanceType, typeName.MatchString(s.InstanceType), "m7i.large"),
+		checkField("instanceType", s.InstanceType, typeName().MatchString(s.InstanceType), "m7i.large"),
 		checkField("market", string(s.Market), s.Market == Spot || s.Market == OnDemand, "spot or on-demand"),
-		checkField("zone", s.Zone, zoneName.MatchString(s.Zone), "us-east-1a"),
-		checkField("subnet", s.Subnet, subnetID.MatchString(s.Subnet), "subnet-0123456789abcdef0"),
+		checkField("zone", s.Zone, zoneName().MatchString(s.Zone), "us-east-1a"),
+		checkField("subnet", s.Subnet, subnetID().MatchString(s.Subnet), "subnet-0123456789abcdef0"),
 	)
 }
 

@@ -8,14 +8,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
 
-var resourceLine = regexp.MustCompile(`^  (\w+):$`)
+// code matches a function's code, and the name of its program in the line after.
+var code = regexp.MustCompile(`CodeUri: \.(\n +Handler: (\w+)\.)`)
 
-// stackFiles returns template.yaml with each function's code as a zip beside it,
+// stackFiles returns template.yaml with each program as a zip beside it,
 // and all else that a deploy needs. It edits lines, to keep the template's comments.
 func stackFiles(architecture string) (files, error) {
 	stack := files{}
@@ -31,18 +33,16 @@ func stackFiles(architecture string) (files, error) {
 		}
 	}
 	var template bytes.Buffer
-	var resource string
-	var functions []string
+	var programs []string
+	for _, match := range code.FindAllSubmatch(source, -1) {
+		programs = append(programs, string(match[2]))
+	}
+	programs, source = slices.Compact(slices.Sorted(slices.Values(programs))), code.ReplaceAll(source, []byte("CodeUri: functions/$2.zip$1"))
 	for lines := bufio.NewScanner(bytes.NewReader(source)); lines.Scan(); {
 		line := lines.Text()
-		if id := resourceLine.FindStringSubmatch(line); id != nil {
-			resource = id[1]
-		}
 		switch key, value, _ := strings.Cut(line, ": "); strings.TrimSpace(key) {
 		case "Architectures":
 			line = key + ": [" + architecture + "]"
-		case "CodeUri":
-			line, functions = key+": functions/"+resource+".zip", append(functions, resource)
 		case "DefinitionUri":
 			if err := stack.read(value, value); err != nil {
 				return nil, err
@@ -56,17 +56,17 @@ func stackFiles(architecture string) (files, error) {
 	}
 	stack["template.yaml"] = template.Bytes()
 
-	zips := make([][]byte, len(functions))
+	zips := make([][]byte, len(programs))
 	var g errgroup.Group
-	for n, id := range functions {
+	for n, name := range programs {
 		g.Go(func() (err error) {
-			zips[n], err = functionZip(filepath.Join("bin", "functions", architecture, id, "bootstrap"))
+			zips[n], err = functionZip(filepath.Join("bin", "functions", architecture, name, "bootstrap"))
 			return err
 		})
 	}
 	err = g.Wait()
-	for n, id := range functions {
-		stack["functions/"+id+".zip"] = zips[n]
+	for n, name := range programs {
+		stack["functions/"+name+".zip"] = zips[n]
 	}
 	return stack, err
 }

@@ -19,7 +19,7 @@ func (e *environment) fail(name, want string) {
 	e.err = errors.Join(e.err, fmt.Errorf("%s: expected %s, got %q", name, want, os.Getenv(name)))
 }
 
-func (e *environment) text(name string) string {
+func (e *environment) Text(name string) string {
 	value := os.Getenv(name)
 	if value == "" {
 		e.fail(name, "a value")
@@ -27,7 +27,7 @@ func (e *environment) text(name string) string {
 	return value
 }
 
-func (e *environment) number(name string) float64 {
+func (e *environment) Number(name string) float64 {
 	n, err := strconv.ParseFloat(os.Getenv(name), 64) // A Number parameter may have a fraction.
 	if err != nil || !(n >= 0 && n < 1e6) {
 		e.fail(name, "a number from 0")
@@ -35,12 +35,12 @@ func (e *environment) number(name string) float64 {
 	return n
 }
 
-func (e *environment) duration(name string, unit time.Duration) time.Duration {
-	return time.Duration(e.number(name) * float64(unit))
+func (e *environment) Duration(name string, unit time.Duration) time.Duration {
+	return time.Duration(e.Number(name) * float64(unit))
 }
 
-// permits reads the settings that a group.Permit goes by. For `sam local`, DRY_RUN is "always": no tag then turns it off.
-func (e *environment) permits() group.Settings {
+// Permits reads the settings that a group.Permit goes by. For `sam local`, DRY_RUN is "always": no tag then turns it off.
+func (e *environment) Permits() group.Settings {
 	always := os.Getenv("DRY_RUN") == "always"
 	dryRun, err := strconv.ParseBool(os.Getenv("DRY_RUN"))
 	if err != nil && !always {
@@ -51,17 +51,17 @@ func (e *environment) permits() group.Settings {
 
 func clusters() group.AllowList { return group.ParseAllowList(os.Getenv("CLUSTERS")) }
 
-func (e *environment) settings() group.Settings {
-	s := e.permits()
-	s.DrainTimeout = e.duration("DRAIN_TIMEOUT_SECONDS", time.Second)
+func (e *environment) Settings() group.Settings {
+	s := e.Permits()
+	s.DrainTimeout = e.Duration("DRAIN_TIMEOUT_SECONDS", time.Second)
 	if os.Getenv("SCALE_IN_TIMEOUT_SECONDS") != "" { // Empty means the drain timeout.
-		s.ScaleInTimeout = e.duration("SCALE_IN_TIMEOUT_SECONDS", time.Second)
+		s.ScaleInTimeout = e.Duration("SCALE_IN_TIMEOUT_SECONDS", time.Second)
 	}
-	s.ReplacementTimeout = e.duration("REPLACEMENT_TIMEOUT_SECONDS", time.Second)
-	s.LeadTime = e.duration("MAINTENANCE_LEAD_HOURS", time.Hour)
-	s.LoadBalancerDelay = e.duration("LOAD_BALANCER_DELAY_SECONDS", time.Second)
-	s.Rebalance = e.text("REBALANCE") == "replace"
-	s.RebalanceCap = int(e.number("REBALANCE_CAP"))
+	s.ReplacementTimeout = e.Duration("REPLACEMENT_TIMEOUT_SECONDS", time.Second)
+	s.LeadTime = e.Duration("MAINTENANCE_LEAD_HOURS", time.Hour)
+	s.LoadBalancerDelay = e.Duration("LOAD_BALANCER_DELAY_SECONDS", time.Second)
+	s.Rebalance = e.Text("REBALANCE") == "replace"
+	s.RebalanceCap = int(e.Number("REBALANCE_CAP"))
 	var err error
 	if s.Budget, err = group.ParseBudget(os.Getenv("BUDGET")); err != nil {
 		e.fail("BUDGET", err.Error())

@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -48,8 +51,8 @@ type Base struct {
 	// Transport wraps the connections to clusters.
 	Transport func(http.RoundTripper) http.RoundTripper
 
-	env   environment
-	table *store.Store
+	Env   environment
+	Table *store.Store
 }
 
 // Function builds one function's handler, and notes any bad variable in the Base.
@@ -57,26 +60,35 @@ type Function func(*Base) lambda.Handler
 
 // Start builds the function's clients and its handler.
 func (f Function) Start(b Base) (lambda.Handler, error) {
-	b.table = store.New(b.AWS, b.env.text("TABLE_NAME"))
+	b.Table = store.New(b.AWS, b.Env.Text("TABLE_NAME"))
 	h := f(&b)
-	return h, b.env.err
+	return h, b.Env.err
 }
 
-// Main starts a function and serves Lambda's invocations. It does not return.
-func Main(f Function) {
+// Main starts the one of the functions that Lambda's Handler names, as PROGRAM.FUNCTION, and serves its invocations. It does not return.
+func Main(functions map[string]Function) {
 	log := telemetry.NewLogger(os.Stdout)
 	slog.SetDefault(log)
 	klog.SetSlogLogger(log) // client-go would write plain text.
-	base, err := newBase(log)
-	var h lambda.Handler
-	if err == nil {
-		h, err = f.Start(base)
-	}
+	h, err := start(functions, os.Getenv("_HANDLER"), log)
 	if err != nil {
 		log.Error("start failed", "err", err)
 		os.Exit(1)
 	}
 	lambda.Start(keepActive{h})
+}
+
+func start(functions map[string]Function, handler string, log *slog.Logger) (lambda.Handler, error) {
+	_, name, _ := strings.Cut(handler, ".")
+	f, known := functions[name]
+	if !known {
+		return nil, fmt.Errorf("the Handler %q names none of %s", handler, strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
+	}
+	base, err := newBase(log)
+	if err != nil {
+		return nil, err
+	}
+	return f.Start(base)
 }
 
 // keepActive answers the daily call that keeps a function in a VPC from turning
@@ -90,8 +102,8 @@ func (w keepActive) Invoke(ctx context.Context, payload []byte) ([]byte, error) 
 	return w.Handler.Invoke(ctx, payload)
 }
 
-// handler runs a function's work. name maps its errors to the names that Lambda reports and state machines match.
-func handler[In, Out any](run func(context.Context, In) (Out, error), name func(error) string) lambda.Handler {
+// Handler runs a function's work. name maps its errors to the names that Lambda reports and state machines match.
+func Handler[In, Out any](run func(context.Context, In) (Out, error), name func(error) string) lambda.Handler {
 	return lambda.NewHandler(func(ctx context.Context, in In) (Out, error) {
 		if deadline, ok := ctx.Deadline(); ok {
 			var cancel context.CancelFunc
@@ -106,7 +118,8 @@ func handler[In, Out any](run func(context.Context, In) (Out, error), name func(
 	})
 }
 
-func errorName(err error) string {
+// ErrorName gives the names that most functions report.
+func ErrorName(err error) string {
 	switch _, malformed := errors.AsType[*event.MalformedError](err); {
 	case malformed:
 		return "MalformedEvent"
@@ -141,7 +154,7 @@ func newBase(log *slog.Logger) (Base, error) {
 		return Base{}, err
 	}
 	var env environment
-	metrics := &telemetry.Metrics{Out: os.Stdout, Stack: env.text("STACK_NAME"), Now: time.Now}
+	metrics := &telemetry.Metrics{Out: os.Stdout, Stack: env.Text("STACK_NAME"), Now: time.Now}
 	return Base{AWS: cfg, Log: log, Metrics: metrics, Clock: clock.System{}, Transport: telemetry.TraceHTTP}, env.err
 }
 

@@ -37,6 +37,7 @@ def function(name: str) -> Response:
         arn=found.function_arn,
         role=found.role,
         architecture=found.architectures[0],
+        handler=found.handler,
         timeout=int(found.timeout),
         memory=int(found.memory_size),
         environment=found.environment_vars,

@@ -7,13 +7,18 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
+	"github.com/drover-fleet/drover/shared/aws/broadcast"
 	"github.com/drover-fleet/drover/shared/event"
 	"github.com/drover-fleet/drover/shared/event/deferral"
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/group/launchgate"
+	"github.com/drover-fleet/drover/shared/notification"
 	"github.com/drover-fleet/drover/shared/retirement"
 	"github.com/drover-fleet/drover/shared/telemetry"
 )
+
+// Events has the functions of which a storm starts hundreds, by their logical IDs in template.yaml.
+var Events = map[string]Function{"InterruptionHandler": InterruptionHandler, "NodeRetirer": NodeRetirer, "Notifier": Notifier}
 
 // events are the services that handle events, and that the executions of retire-node invoke.
 type events struct {
@@ -23,15 +28,15 @@ type events struct {
 }
 
 func (b *Base) events() events {
-	s := b.services()
-	gates := b.gates(s)
-	return events{s.retirements, gates, &deferral.Service{Start: gates.Start, Now: b.Clock.Now, Log: b.Log, Metrics: b.Metrics}}
+	s := b.Services()
+	gates := b.Gates(s)
+	return events{s.Retirements, gates, &deferral.Service{Start: gates.Start, Now: b.Clock.Now, Log: b.Log, Metrics: b.Metrics}}
 }
 
 // InterruptionHandler takes EC2's, Auto Scaling's and Health's events.
 func InterruptionHandler(b *Base) lambda.Handler {
 	e := b.events()
-	return handler(func(ctx context.Context, payload json.RawMessage) (retirement.Response, error) {
+	return Handler(func(ctx context.Context, payload json.RawMessage) (retirement.Response, error) {
 		response, err := e.handle(ctx, payload)
 		if err == nil || !e.retirements.Settings.Permit().Allows(group.Record) {
 			return response, err
@@ -40,7 +45,7 @@ func InterruptionHandler(b *Base) lambda.Handler {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTime*3/4)
 		defer cancel()
 		return retirement.Response{Results: []retirement.Result{{Action: retirement.Deferred}}}, e.deferrals.Defer(ctx, payload, err)
-	}, errorName)
+	}, ErrorName)
 }
 
 func (e events) handle(ctx context.Context, payload json.RawMessage) (retirement.Response, error) {
@@ -58,7 +63,7 @@ func (e events) handle(ctx context.Context, payload json.RawMessage) (retirement
 }
 
 // NodeRetirer runs one step for the retire-node state machine.
-func NodeRetirer(b *Base) lambda.Handler { return handler(b.events().step, errorName) }
+func NodeRetirer(b *Base) lambda.Handler { return Handler(b.events().step, ErrorName) }
 
 // step runs a look at a launch gate, a deferred event or a pass of a retirement, whichever the execution is for.
 func (e events) step(ctx context.Context, payload json.RawMessage) (any, error) {
@@ -76,4 +81,10 @@ func (e events) step(ctx context.Context, payload json.RawMessage) (any, error) 
 	}
 	telemetry.TraceInstances(ctx, state.InstanceID)
 	return e.retirements.Step(ctx, state)
+}
+
+// Notifier relays Drover's own events to the topic.
+func Notifier(b *Base) lambda.Handler {
+	r := &notification.Relay{Store: b.Table, Send: broadcast.NewTopic(b.AWS, b.Env.Text("TOPIC_ARN")).Send, Now: b.Clock.Now}
+	return Handler(r.Handle, ErrorName)
 }

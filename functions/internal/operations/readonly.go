@@ -1,4 +1,4 @@
-package wire
+package operations
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/drover-fleet/drover/functions/internal/wire"
 	"github.com/drover-fleet/drover/shared/store"
 )
 
@@ -26,11 +27,11 @@ func invokedReadOnly(ctx context.Context) bool {
 
 // readOnly returns a Base whose clients refuse to change anything. The alias has the
 // reconciler's role, so IAM would not stop an action that wrote by mistake.
-func (b *Base) readOnly() *Base {
+func readOnly(b *wire.Base) *wire.Base {
 	r := *b
 	r.AWS.APIOptions = append(slices.Clip(b.AWS.APIOptions), refuseAWSChanges)
 	r.Transport = func(next http.RoundTripper) http.RoundTripper { return readingTransport{b.Transport(next)} }
-	r.table = store.New(r.AWS, b.table.Table)
+	r.Table = store.New(r.AWS, b.Table.Table)
 	return &r
 }
 

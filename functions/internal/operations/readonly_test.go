@@ -1,4 +1,4 @@
-package wire
+package operations
 
 import (
 	"errors"
@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/drover-fleet/drover/functions/internal/wire"
 	"github.com/drover-fleet/drover/shared/clock"
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/store"
@@ -28,11 +29,11 @@ func (n *network) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader("{}"))}, nil
 }
 
-func (n *network) base() Base {
+func (n *network) base() wire.Base {
 	cfg := aws.Config{Region: "us-east-1", HTTPClient: &http.Client{Transport: n}, RetryMaxAttempts: 1}
-	return Base{
+	return wire.Base{
 		AWS: cfg, Log: slog.New(slog.DiscardHandler), Clock: clock.System{}, Metrics: &telemetry.Metrics{Out: io.Discard, Now: time.Now},
-		Transport: func(next http.RoundTripper) http.RoundTripper { return next }, table: store.New(cfg, "table"),
+		Transport: func(next http.RoundTripper) http.RoundTripper { return next }, Table: store.New(cfg, "table"),
 	}
 }
 
@@ -65,14 +66,14 @@ func TestTheReadOnlyAliasRefusesEveryChangingRequest(t *testing.T) {
 func TestTheClientsOfAReadRefuseChanges(t *testing.T) {
 	var net network
 	b := net.base()
-	reader := b.readOnly()
-	if err := reader.table.PutPause(t.Context(), group.Pause{}); err == nil || net.requests > 0 {
+	reader := readOnly(&b)
+	if err := reader.Table.PutPause(t.Context(), group.Pause{}); err == nil || net.requests > 0 {
 		t.Errorf("a write to the table: error = %v, after %d requests", err, net.requests)
 	}
-	if _, err := reader.table.Pauses(t.Context()); err != nil {
+	if _, err := reader.Table.Pauses(t.Context()); err != nil {
 		t.Errorf("a read of the table: %v", err)
 	}
-	if err := b.table.PutPause(t.Context(), group.Pause{}); err != nil {
+	if err := b.Table.PutPause(t.Context(), group.Pause{}); err != nil {
 		t.Errorf("a write by the function's own client: %v", err)
 	}
 	for request, allowed := range map[string]bool{

@@ -1,10 +1,11 @@
-package wire
+package operations
 
 import (
 	"context"
 	"errors"
 	"time"
 
+	"github.com/drover-fleet/drover/functions/internal/wire"
 	"github.com/drover-fleet/drover/shared/doctor"
 	"github.com/drover-fleet/drover/shared/group/health"
 	"github.com/drover-fleet/drover/shared/group/rollout"
@@ -15,35 +16,35 @@ import (
 )
 
 // reads returns the actions that a reader may ask for. Their clients refuse every change.
-func (b *Base) reads() actions {
-	s := b.readOnly().services()
-	evacuations, _ := b.readOnly().evacuations(s)
+func reads(b *wire.Base) actions {
+	s := requests{readOnly(b).Services()}
+	zones, _ := evacuations(readOnly(b), s.Services)
 	return actions{
-		"evacuate-plan": action(evacuations.Plan),
+		"evacuate-plan": action(zones.Plan),
 		"check":         action(s.checker(b.Clock.Now).Check),
-		"nodes":         action(health.NodeLister{Nodes: s.clusters.Nodes, Now: b.Clock.Now}.List),
+		"nodes":         action(health.NodeLister{Nodes: s.Clusters.Nodes, Now: b.Clock.Now}.List),
 		"probe":         action(s.probe),
 		"retire":        action(s.find),
-		"roll-plan":     action(rollout.Planner{Rolls: s.rollouts, Check: s.checker(b.Clock.Now).Check}.Plan),
+		"roll-plan":     action(rollout.Planner{Rolls: s.Rollouts, Check: s.checker(b.Clock.Now).Check}.Plan),
 	}
 }
 
 // find serves the one verb of retire that only reads.
-func (s *services) find(ctx context.Context, r reconciler.RetireRequest) (retirement.Result, error) {
+func (s requests) find(ctx context.Context, r reconciler.RetireRequest) (retirement.Result, error) {
 	if r.Verb != "find" {
 		return retirement.Result{}, retirement.Refuse("verb: %.64q is not allowed through the read-only alias", r.Verb)
 	}
-	id, err := s.retirements.Resolve(ctx, r.Target)
+	id, err := s.Retirements.Resolve(ctx, r.Target)
 	return retirement.Result{InstanceID: id}, err
 }
 
-func (s *services) checker(now func() time.Time) *risk.Checker {
-	connect := func(ctx context.Context, name string) (risk.Reader, error) { return s.clusters.Connect(ctx, name) }
-	return &risk.Checker{Fleet: s.fleet, Connect: connect, Settings: s.settings, Now: now}
+func (s requests) checker(now func() time.Time) *risk.Checker {
+	connect := func(ctx context.Context, name string) (risk.Reader, error) { return s.Clusters.Connect(ctx, name) }
+	return &risk.Checker{Fleet: s.Fleet, Connect: connect, Settings: s.Settings, Now: now}
 }
 
 // probe tries a cluster for drover doctor. A cluster that fails is a finding, and no error.
-func (s *services) probe(ctx context.Context, r struct{ Cluster string }) (doctor.Probe, error) {
+func (s requests) probe(ctx context.Context, r struct{ Cluster string }) (doctor.Probe, error) {
 	p, err := s.tryCluster(ctx, r.Cluster)
 	if errors.Is(err, kube.ErrRefused) {
 		p.Refused = err.Error()
@@ -53,8 +54,8 @@ func (s *services) probe(ctx context.Context, r struct{ Cluster string }) (docto
 	return p, nil
 }
 
-func (s *services) tryCluster(ctx context.Context, name string) (p doctor.Probe, err error) {
-	api, err := s.clusters.Connect(ctx, name)
+func (s requests) tryCluster(ctx context.Context, name string) (p doctor.Probe, err error) {
+	api, err := s.Clusters.Connect(ctx, name)
 	if err != nil {
 		return p, err
 	}

@@ -1,4 +1,4 @@
-package wire
+package operations
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
+	"github.com/drover-fleet/drover/functions/internal/wire"
 	"github.com/drover-fleet/drover/shared/event"
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/node"
@@ -20,37 +21,37 @@ import (
 )
 
 // Reconciler runs the sweep, and the actions that the CLI asks for. Through its read-only alias it runs only those in reads.
-func Reconciler(b *Base) lambda.Handler {
-	s := b.services()
-	if s.settings.Permit().Allows(group.Record) { // This function stores the clusters' endpoints for the others.
-		s.clusters.Remember = func(ctx context.Context, name string, e node.Endpoint) {
-			if err := b.table.PutEndpoint(ctx, name, e); err != nil { // The next DescribeCluster brings another try.
+func Reconciler(b *wire.Base) lambda.Handler {
+	s := b.Services()
+	if s.Settings.Permit().Allows(group.Record) { // This function stores the clusters' endpoints for the others.
+		s.Clusters.Remember = func(ctx context.Context, name string, e node.Endpoint) {
+			if err := b.Table.PutEndpoint(ctx, name, e); err != nil { // The next DescribeCluster brings another try.
 				b.Log.WarnContext(ctx, "endpoint not kept", "cluster", name, "err", err)
 			}
 		}
 	}
-	evacuations, zones := b.evacuations(s)
+	evacuate, zones := evacuations(b, s)
 	r := &reconciler.Service{
-		Fleet: s.fleet, Store: b.table, Retirements: s.retirements, AdvanceRoll: s.rollouts.Advance, Connect: s.connect,
-		Publish: s.publish, Settings: s.settings, Now: b.Clock.Now, Log: b.Log, Metrics: b.Metrics,
-		Collect: b.collector(s.retirements.Capacity).Collect, RecoverLaunches: b.gates(s).Recover, Zones: zones,
+		Fleet: s.Fleet, Store: b.Table, Retirements: s.Retirements, AdvanceRoll: s.Rollouts.Advance, Connect: s.Connect,
+		Publish: s.Publish, Settings: s.Settings, Now: b.Clock.Now, Log: b.Log, Metrics: b.Metrics,
+		Collect: collector(b, s.Retirements.Capacity).Collect, RecoverLaunches: b.Gates(s).Recover, Zones: zones,
 	}
-	reads := b.reads()
-	all := maps.Clone(reads)
+	reading := reads(b)
+	all := maps.Clone(reading)
 	maps.Copy(all, actions{
 		"sweep":    action(func(ctx context.Context, _ struct{}) (reconciler.Report, error) { return r.Sweep(ctx), nil }),
 		"retire":   action(r.Retire),
-		"fallback": action(b.fallbacks(s.fleet, s.clusters).Handle),
-		"roll":     action(s.rollouts.Handle),
-		"evacuate": action(evacuations.Handle),
-		"drill":    action(s.drill),
+		"fallback": action(fallbacks(b, s.Fleet, s.Clusters).Handle),
+		"roll":     action(s.Rollouts.Handle),
+		"evacuate": action(evacuate.Handle),
+		"drill":    action(requests{s}.drill),
 	})
-	return handler(func(ctx context.Context, payload json.RawMessage) (any, error) {
+	return wire.Handler(func(ctx context.Context, payload json.RawMessage) (any, error) {
 		if invokedReadOnly(ctx) {
-			return reads.serve(ctx, payload)
+			return reading.serve(ctx, payload)
 		}
 		return all.serve(ctx, payload)
-	}, errorName)
+	}, wire.ErrorName)
 }
 
 // actions are what the reconciler does, by the field action of its payload.
@@ -78,13 +79,16 @@ func (a actions) serve(ctx context.Context, payload json.RawMessage) (any, error
 	})(ctx, payload)
 }
 
+// requests has the actions that are more than one call of a service.
+type requests struct{ *wire.Services }
+
 type drillRequest struct {
 	InstanceID    string
 	NoticeSeconds int
 	By            event.Requester
 }
 
-func (s *services) drill(ctx context.Context, r drillRequest) (retirement.Result, error) {
+func (s requests) drill(ctx context.Context, r drillRequest) (retirement.Result, error) {
 	telemetry.TraceInstances(ctx, r.InstanceID)
-	return s.retirements.Drill(ctx, r.InstanceID, time.Duration(r.NoticeSeconds)*time.Second, r.By)
+	return s.Retirements.Drill(ctx, r.InstanceID, time.Duration(r.NoticeSeconds)*time.Second, r.By)
 }
