@@ -68,22 +68,22 @@ func (s suite) table() {
 
 // sharedItems checks the warning and the shared read of a storm. It moves the table's clock on by a second.
 func (s suite) sharedItems(table *store.Store, now *time.Time) {
-	first := storm.Warning{InstanceID: "a", At: *now}
-	for _, want := range []storm.Warning{{}, first} {
-		before, err := table.SwapWarning(s.ctx, s.Node, first)
-		s.equal("the warning before", before, want, err)
+	a, b := storm.Warning{InstanceID: "a", Offering: "large", At: *now}, storm.Warning{InstanceID: "b", Offering: "small", At: *now}
+	for n, w := range []storm.Warning{a, b, a} {
+		before, err := table.SwapWarning(s.ctx, s.Node, w)
+		s.equal("whether a warning follows another, and repeats its offering", [2]bool{w.Follows(before), w.Repeats(before)}, [2]bool{n > 0, n > 1}, err)
 	}
 	counted, err := table.CountWarning(s.ctx)
 	s.equal("the warnings of the minute", counted, 1, err)
 	until, answer := now.Add(time.Second), sharedread.Answer{At: *now, Value: []byte("{}")}
-	s.is("lease a read", table.LeaseRead(s.ctx, s.Node, until), nil)
-	s.is("lease it again", table.LeaseRead(s.ctx, s.Node, until), retry.ErrConflict)
-	s.is("store its answer", table.PutAnswer(s.ctx, s.Node, answer), nil)
-	got, leased, err := table.Answer(s.ctx, s.Node)
-	s.equal("the answer", got, answer, err)
-	s.equal("the lease's end", leased.UnixMilli(), until.UnixMilli(), err)
+	s.is("lease a read", table.LeaseRead(s.ctx, s.Node, "read", until), nil)
+	s.is("lease it again", table.LeaseRead(s.ctx, s.Node, "read", until), retry.ErrConflict)
+	s.is("store its answer", table.PutAnswer(s.ctx, s.Node, "read", answer), nil)
+	got, err := table.Answers(s.ctx, s.Node)
+	answer.LeasedUntil = time.UnixMilli(until.UnixMilli())
+	s.equal("the answer and its lease", got, map[string]sharedread.Answer{"read": answer}, err)
 	*now = until
-	s.is("lease it after that", table.LeaseRead(s.ctx, s.Node, until.Add(time.Second)), nil)
+	s.is("lease it after that", table.LeaseRead(s.ctx, s.Node, "read", until.Add(time.Second)), nil)
 }
 
 func (s suite) expressions(api *dynamodb.Client) {

@@ -12,6 +12,7 @@ var (
 	stormSize        = flag.Int("storm", 150, "how many nodes TestInAStorm interrupts")
 	stormClusters    = flag.Int("storm-clusters", 1, "in how many clusters those are")
 	stormConcurrency = flag.Int("storm-concurrency", DefaultQuotas().Concurrency, "the account's Lambda concurrency in that storm")
+	stormShare       = flag.Int("storm-share", 100, "the percentage of each quota that the storm has")
 	stormTraced      = flag.Bool("storm-trace", false, "print each step of a storm")
 )
 
@@ -25,8 +26,9 @@ func stormTrace() io.Writer {
 func TestInAStormEveryNodeIsDrainedAndReplacedOnce(t *testing.T) {
 	s := storm{nodes: *stormSize, clusters: *stormClusters, quotas: DefaultQuotas(), autoscaled: true}
 	s.quotas.Concurrency = *stormConcurrency
+	s.quotas = s.quotas.share(*stormShare)
 	l := s.play(t)
-	if s.quotas.Concurrency < DefaultQuotas().Concurrency {
+	if *stormConcurrency < DefaultQuotas().Concurrency {
 		return // Nothing has been lost, which is all that so few functions can promise.
 	}
 	if len(l.evicted) != s.nodes || l.cutShort > 0 {
@@ -71,5 +73,17 @@ func TestPassesStopWatchingWhenLambdaIsThrottled(t *testing.T) {
 	}
 	if l.counts["throttled pass"] == 0 {
 		t.Error("no pass was told that Lambda had throttled it")
+	}
+}
+
+// The functions start cold, and each pod waits for its successor and takes 30 s to exit.
+func TestANodeInAStormTakesFewerCallsThanAlone(t *testing.T) {
+	s := storm{nodes: stormGroupSize, quotas: DefaultQuotas(), autoscaled: true}
+	together := s.play(t).usage
+	s.alone = true
+	alone := s.play(t).usage
+	shared := together.perNode("autoscaling:") - together.perNode("autoscaling:CompleteLifecycleAction")
+	if together.awsPerNode() >= alone.awsPerNode() || shared > 0.25 || together.unitsPerNode() > 30 {
+		t.Error("want fewer calls in the storm, at most 0.25 to Auto Scaling besides the hook's, and at most 30 write units")
 	}
 }

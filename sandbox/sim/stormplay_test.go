@@ -21,6 +21,8 @@ type storm struct {
 	down []string
 	// autoscaled hands each group to cluster-autoscaler.
 	autoscaled bool
+	// alone warns only one of the nodes, for comparison.
+	alone bool
 }
 
 const (
@@ -28,6 +30,15 @@ const (
 	// Each node has stormPods pods, of Deployments with stormReplicas. A pod takes stormExit to exit.
 	stormPods, stormReplicas, stormExit = 3, 6, 30 * time.Second
 )
+
+// share leaves a percentage of each quota, so that a small storm meets what a large one would.
+func (q Quotas) share(percent int) Quotas {
+	left := Quotas{Concurrency: q.Concurrency * percent / 100, Rates: map[string]Rate{}}
+	for name, r := range q.Rates {
+		left.Rates[name] = Rate{r.Burst * percent / 100, r.Refill * percent / 100}
+	}
+	return left
+}
 
 // stormLog records the calls of a storm. Times are by instance, and count from the warnings.
 // A pod whose successor is started first counts as evicted from then.
@@ -100,7 +111,7 @@ func (s storm) play(t *testing.T) stormLog {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(max(debug.SetMemoryLimit(-1), int64(s.nodes)*memoryPerNode)))
 	times := func() map[string]time.Duration { return map[string]time.Duration{} }
 	l := stormLog{cordoned: times(), evicted: times(), standby: times(), watched: map[*invocation]bool{}, counts: map[string]int{}}
-	l.usage = newUsage(s.nodes)
+	l.usage = newUsage(map[bool]int{false: s.nodes, true: 1}[s.alone])
 	out := bubble(t, 1, stormTrace(), func(stack *Stack, o Options) Outcome {
 		w := New(stack, o)
 		s.addGroups(w)
@@ -119,8 +130,10 @@ func (s storm) play(t *testing.T) stormLog {
 			w.step(2*time.Minute-2*time.Second, func() { l.cutShort = w.podsCutShort(warned) })
 			for _, o := range w.owners {
 				for _, id := range w.serving(o.group) {
-					warned[id] = true
-					w.Interrupt(id)
+					if len(warned) < l.usage.nodes {
+						warned[id] = true
+						w.Interrupt(id)
+					}
 				}
 			}
 		})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover-fleet/drover/shared/retry"
@@ -27,6 +28,11 @@ type Window struct {
 	Instances []string  `json:"instances"`
 }
 
+// settles reports whether the window has the item's instance, or no place for it.
+func (w Window) settles(item Item) bool {
+	return slices.Contains(w.Instances, item.InstanceID) || len(w.Instances) >= perWindow
+}
+
 // Store keeps the windows and the held notifications. An absent window reads as the zero value.
 type Store interface {
 	Window(ctx context.Context, group string) (Window, error)
@@ -40,11 +46,14 @@ type Store interface {
 	Unhold(ctx context.Context, item Item) error
 }
 
-// Relay passes notifications on to a topic. Every field is required.
+// Relay passes notifications on to a topic. Every exported field is required.
 type Relay struct {
 	Store Store
 	Send  func(ctx context.Context, m Message) error
 	Now   func() time.Time
+
+	// windows has the last Window read of each group. Until its end, one only gains instances.
+	windows sync.Map
 }
 
 // Delivery is the notifier's input: one of Drover's events, or with no detail the tick that sends summaries.
@@ -102,18 +111,27 @@ func (r *Relay) pass(ctx context.Context, item Item) (bool, error) {
 // admit reports whether the item's instance has a place in its group's window, and takes one if
 // there is room. The retries need no bound, since each lost write has filled one of the places.
 func (r *Relay) admit(ctx context.Context, item Item) (admitted bool, err error) {
-	err = retry.Policy{On: retry.ErrConflict}.Do(func() error {
-		w, err := r.Store.Window(ctx, item.Group)
-		if now := r.Now(); !now.Before(w.Ends) {
+	last, _ := r.windows.Load(item.Group)
+	if w, _ := last.(Window); r.Now().Before(w.Ends) && w.settles(item) {
+		return slices.Contains(w.Instances, item.InstanceID), nil
+	}
+	var w Window
+	err = retry.Policy{On: retry.ErrConflict}.Do(func() (err error) {
+		w, err = r.Store.Window(ctx, item.Group)
+		if now := r.Now().Round(0); !now.Before(w.Ends) {
 			w = Window{Version: w.Version, Group: item.Group, Ends: now.Add(window)}
 		}
-		if admitted = slices.Contains(w.Instances, item.InstanceID); err != nil || admitted || len(w.Instances) >= perWindow {
+		if err != nil || w.settles(item) {
 			return err
 		}
-		admitted, w.Version, w.Instances = true, w.Version+1, append(w.Instances, item.InstanceID)
+		w.Version, w.Instances = w.Version+1, append(w.Instances, item.InstanceID)
 		return r.Store.SaveWindow(ctx, w)
 	})
-	return admitted, err
+	if err != nil {
+		return false, err
+	}
+	r.windows.Store(item.Group, w)
+	return slices.Contains(w.Instances, item.InstanceID), nil
 }
 
 // Flush sends one summary for each group that has notifications held, and counts them.

@@ -241,8 +241,8 @@ func (p *pass) findReplacement(ctx context.Context) error {
 	defer cancel()
 	read := p.Fleet.Launches
 	if p.record.SharesCalls() {
-		read = func(ctx context.Context, name string, since time.Time) ([]group.Launch, error) {
-			return p.sharedReads().Launches(ctx, name, since, p.record.Work.StandbyAsked.Add(storm.BatchLife))
+		read = func(ctx context.Context, _ string, since time.Time) ([]group.Launch, error) {
+			return p.sharedReads().Launches(ctx, since, p.record.Work.StandbyAsked.Add(storm.BatchLife))
 		}
 	}
 	launches, err := read(ctx, p.entry.Group, p.record.Work.Began.Add(-launchSkew))

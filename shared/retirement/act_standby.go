@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/group/ledger"
+	"github.com/drover-fleet/drover/shared/notification"
 	"github.com/drover-fleet/drover/shared/retirement/record"
 	"github.com/drover-fleet/drover/shared/retry"
 )
@@ -30,7 +31,7 @@ func (p *pass) requestStandby(ctx context.Context) error {
 	ctx, cancel := p.withPassDeadline(ctx)
 	defer cancel()
 	p.launchBesideVolumes(ctx)
-	if p.reads.inStorm(tagTimeout) { // The answer may have come after the record was opened.
+	if p.reads.warning.inStorm(tagTimeout) { // The answer may have come after the record was opened.
 		p.journal.later(func(r *record.Record) bool { return set(&r.Storm, true) })
 	}
 	groupIsFresh := p.membersKnown()
@@ -162,13 +163,17 @@ func (p *pass) terminate(ctx context.Context) error {
 	if confirmed, err := p.confirmTermination(ctx); !confirmed {
 		return err
 	}
+	var items []notification.Item
 	claimed, err := p.journal.claim(ctx, func(r *record.Record) bool {
-		r.Work.Terminate = r.Work.Standby
+		if r.Work.Terminate, items = r.Work.Standby, nil; r.Work.Terminate {
+			items = p.claimUnsent(r) // That saves a write of its own.
+		}
 		return r.Work.Terminate
 	})
 	if err != nil || !claimed {
 		return err
 	}
+	p.background.Go(func() { p.sendBriefly(items) })
 	if p.journal.view().SharesCalls() {
 		return p.terminateInBatch(ctx)
 	}

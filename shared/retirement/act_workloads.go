@@ -40,11 +40,11 @@ func (p *pass) lists() hold.API {
 	if p.plan.Mode != record.Urgent {
 		return p.cluster
 	}
-	l := &wave.Lists{API: p.cluster, Store: p.Store, Clock: p.Clock, Cluster: p.entry.Cluster}
-	if at := drain.CordonedAt(p.node); !at.IsZero() {
-		l.Since = at.Add(watch) // That is the time of the request, which may have been slow.
+	cordoned := drain.CordonedAt(p.node)
+	if !cordoned.IsZero() {
+		cordoned = cordoned.Add(watch) // That is the time of the request, which may have been slow.
 	}
-	return l
+	return wave.ListsOf(p.cluster, p.entry.Cluster, p.Store, p.Clock, cordoned)
 }
 
 func (p *pass) noteSamples(samples []workload.Sample) {

@@ -133,12 +133,17 @@ func rebalancesItself(g group.Group, m group.Member, r record.Record) bool {
 func (o *observation) urgentDrainLeft() *decision {
 	failed, p := o.failed(drainUrgently) || o.failed(requestStandby), o.progress
 	hook, atHook := o.record.AtHook()
+	var exited time.Time // No pod gains from a pass before then.
+	if !p.ExitsBy.IsZero() && !p.Overdue {
+		exited = clock.Earliest(p.ExitsBy.Add(time.Second), o.plan.Lead.Deadline.Add(-crowdedWait))
+	}
 	switch {
 	case failed && !o.failed(drainUrgently) && (p.Drained || !o.hasNode()):
 		return o.inPhase(record.Standby, &decision{by: p.Next})
 	case failed && o.imminent() && !p.Drained && (o.failed(drainUrgently) || !o.crowded):
 		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: o.now})
-
+	case o.crowded && !failed && o.now.Before(exited):
+		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: clock.Earliest(exited.Add(wakeEarly), p.Next), unhurried: true})
 	case failed || (o.hasNode() && !p.Drained && !p.Overdue):
 		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: p.Next})
 	case !o.hasNode() && atHook && o.record.Node == "" && o.entry.Cluster != "" &&

@@ -16,7 +16,7 @@ func (s *Service) followTermination(ctx context.Context, n event.Notice, r *read
 	if n.Cause != event.ScaleIn && n.Cause != event.InstanceTerminated {
 		return Result{}, false, nil
 	}
-	stored, err := r.stored.within(indexHeadStart)
+	stored, err := r.stored.within(tableTimeout)
 	rec := stored.record
 	if err != nil || !rec.BeingTerminated() || n.ToWarmPool || !rec.Instance.Permit(s.Settings).Allows(group.UrgentWork) {
 		return Result{}, false, nil //nolint:nilerr // The usual way copes with a table that fails.
@@ -31,6 +31,8 @@ func (s *Service) followTermination(ctx context.Context, n event.Notice, r *read
 		j := s.newJournal(n.InstanceID, rec)
 		r.maxAge = 0
 		s.startInstanceRead(ctx, r, rec)
+		s.startGroupRead(ctx, r, rec.Instance.Group)
+		r.instance.endsWithin(watch) // A storm's shared answer can take longer than a pass waits for it, and nothing is left to drain.
 		s.firstPass(ctx, j, r, watch)
 		if j.view().Open() { // A new execution takes it from here, sooner than the current one would.
 			return Result{}, false, nil

@@ -11,16 +11,23 @@ import (
 // storms is the part of the table that a storm's members share, by group and call.
 type storms struct {
 	warnings map[string]storm.Warning
-	batches  map[[2]string]storm.Batch
-	counted  int
+	// offerings has the time of the latest warning, by group and offering.
+	offerings map[string]time.Time
+	batches   map[[2]string]storm.Batch
+	counted   int
 }
 
 func newStorms() *storms {
-	return &storms{warnings: map[string]storm.Warning{}, batches: map[[2]string]storm.Batch{}}
+	return &storms{warnings: map[string]storm.Warning{}, offerings: map[string]time.Time{}, batches: map[[2]string]storm.Batch{}}
 }
 
-func (t table) SwapWarning(ctx context.Context, group string, w storm.Warning) (before storm.Warning, err error) {
-	err = t.call(ctx, "Store.SwapWarning", func() error { before, t.storms.warnings[group] = t.storms.warnings[group], w; return nil })
+func (t table) SwapWarning(ctx context.Context, group string, w storm.Warning) (before storm.Earlier, err error) {
+	err = t.call(ctx, "Store.SwapWarning", func() error {
+		last := t.storms.warnings[group]
+		before = storm.Earlier{InstanceID: last.InstanceID, At: last.At, OfferingAt: t.storms.offerings[group+w.Offering]}
+		t.storms.warnings[group], t.storms.offerings[group+w.Offering] = w, w.At
+		return nil
+	})
 	return before, err
 }
 

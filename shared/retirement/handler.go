@@ -20,6 +20,9 @@ import (
 // The instances of a larger event leave their first pass to their executions.
 const parallelNotices = 20
 
+// claimHeadStart is how long a warning's record waits for the claim of standby, so that one write does for both.
+const claimHeadStart = 200 * time.Millisecond
+
 // Handle takes in one EventBridge event. After an error the event must be
 // delivered again, except that a *event.MalformedError will never go away.
 func (s *Service) Handle(ctx context.Context, e []byte) (Response, error) {
@@ -35,7 +38,7 @@ func (s *Service) Handle(ctx context.Context, e []byte) (Response, error) {
 		return Response{Results: []Result{s.count(ctx, ignored(meaning.Ignored))}}, nil
 	}
 	if id := meaning.Running; id != "" {
-		result, err := s.index(ctx, id)
+		result, err := s.indexStarted(ctx, id)
 		if err != nil {
 			return Response{}, fmt.Errorf("index %s: %w", id, err)
 		}
@@ -86,7 +89,7 @@ func (s *Service) receive(ctx context.Context, n event.Notice, firstPass bool) (
 		return result, err
 	}
 
-	if in.crowded = watchFor == firstWatch && in.reads.crowded(); in.crowded {
+	if in.crowded = watchFor == firstWatch && in.reads.warning.crowded(s.Clock.Now()); in.crowded {
 		watchFor = 0
 	}
 	j := s.admit(in, n, firstPass, watchFor)
@@ -143,7 +146,7 @@ func (s *Service) admit(in intake, n event.Notice, firstPass bool, watchFor time
 	}
 	j := s.newJournal(n.InstanceID, in.record)
 	j.fresh = in.loaded
-	inStorm := in.reads.inStorm(0)
+	inStorm := in.reads.warning.inStorm(0)
 	j.laterEvenIfClosed(func(r *record.Record) bool {
 		restarted, before := r.Generation > 0 && r.NoteRestart(in.instance), r.Generation
 		admitted := r.Admit(in.entry, n, now)
@@ -169,7 +172,15 @@ func (s *Service) admit(in intake, n event.Notice, firstPass bool, watchFor time
 // drainWhileSaving runs the first pass beside the writes instead of after them. For as
 // long as the writes keep failing no execution will take over, so it runs more passes itself.
 func (s *Service) drainWhileSaving(ctx context.Context, j *journal, in intake, n event.Notice, watchFor time.Duration) error {
+	headStart, endHeadStart := context.WithTimeout(ctx, claimHeadStart)
+	defer endHeadStart()
+	if n.Cause.Traits().Warning && !in.record.Open() {
+		j.afterNextWrite(endHeadStart)
+	} else {
+		endHeadStart()
+	}
 	saved := start(time.Time{}, func() (struct{}, error) {
+		<-headStart.Done()
 		var last error
 		return struct{}{}, retry.Policy{Wait: s.pauseIn(ctx)}.Do(func() error {
 			err := s.save(ctx, j, in, n)
@@ -185,7 +196,8 @@ func (s *Service) drainWhileSaving(ctx context.Context, j *journal, in intake, n
 	})
 	handover := s.Clock.Now().Add(max(watchFor, shortestWait))
 	for r := in.reads; ; r = s.startReads(ctx, n.InstanceID, j.view()) {
-		if !s.firstPass(ctx, j, r, watchFor) && s.Clock.Now().Before(handover) && s.Clock.Sleep(ctx, retryPause) == nil {
+		passed := s.firstPass(ctx, j, r, watchFor)
+		if endHeadStart(); !passed && s.Clock.Now().Before(handover) && s.Clock.Sleep(ctx, retryPause) == nil {
 			continue // The execution is still in its first wait.
 		}
 		if saved.endsWithin(retryPause) {
@@ -208,6 +220,9 @@ func (s *Service) save(ctx context.Context, j *journal, in intake, n event.Notic
 		func() (err error) {
 			if in.unindexed {
 				err = s.Store.PutEntry(ctx, in.entry)
+			}
+			if in.reads.warning.marked() {
+				return err
 			}
 			return errors.Join(err, s.markSpot(ctx, in.entry, n))
 		},

@@ -5,26 +5,57 @@ import (
 	"errors"
 
 	"github.com/drover-fleet/drover/shared/group"
+	"github.com/drover-fleet/drover/shared/group/storm"
+	"github.com/drover-fleet/drover/shared/parallel"
 	"github.com/drover-fleet/drover/shared/retirement/record"
 	"github.com/drover-fleet/drover/shared/retry"
 )
 
+// batchTries is how often the call for a batch of instances is tried, before they are left to a sweep.
+const batchTries = 15
+
 // Reindex does what an instance's start leads to. See index.
 func (s *Service) Reindex(ctx context.Context, instanceID string) error {
-	_, err := s.index(ctx, instanceID)
+	i, err := s.awaitListing(ctx, instanceID)
+	_, err = s.index(ctx, instanceID, i, err)
 	return err
 }
 
-// index adds an instance that has started to the index. If it is back from a stop or
-// from a warm pool, its retirement ends now and not at the next pass.
-func (s *Service) index(ctx context.Context, id string) (Result, error) {
-	var i group.Instance
-	err := retry.Policy{On: errLagging, Tries: lagTries, Wait: s.pauseIn(ctx)}.Do(func() (err error) {
+// indexStarted is index for an instance's start. While EC2 throttles, the instances that start together share one call.
+func (s *Service) indexStarted(ctx context.Context, id string) (Result, error) {
+	i, throttled := s.awaitListing(ctx, id)
+	if !retry.OnlyThrottled(throttled) || s.readOnly() {
+		return s.index(ctx, id, i, throttled)
+	}
+	ids, err := storm.Join(ctx, s.Store, s.Clock, "", storm.Index, id)
+	if err != nil {
+		return Result{}, throttled
+	} else if len(ids) == 0 {
+		return Result{Action: Deferred}, nil
+	}
+	var found []group.Instance
+	err = retry.Policy{On: retry.ErrThrottled, Tries: batchTries, Wait: s.pauseIn(ctx)}.Do(func() (err error) {
+		found, err = s.Fleet.Instances(ctx, ids)
+		return err
+	})
+	errs := parallel.Each(found, parallelNotices, func(_ int, i group.Instance) error { _, err := s.index(ctx, i.ID, i, nil); return err })
+	return Result{Action: Deferred}, errors.Join(append(errs, err)...)
+}
+
+// awaitListing is lookUp for an instance that has just started. It returns errLagging if EC2 does not come to know it.
+func (s *Service) awaitListing(ctx context.Context, id string) (i group.Instance, err error) {
+	err = retry.Policy{On: errLagging, Tries: lagTries, Wait: s.pauseIn(ctx)}.Do(func() (err error) {
 		if i, err = s.lookUp(ctx, id); err == nil && i.ID == "" {
 			return errLagging
 		}
 		return err
 	})
+	return i, err
+}
+
+// index adds an instance that has started to the index, given what awaitListing has returned. If it
+// is back from a stop or from a warm pool, its retirement ends now and not at the next pass.
+func (s *Service) index(ctx context.Context, id string, i group.Instance, err error) (Result, error) {
 	switch why := notOurs(s.Settings.PermitInstance(i, group.Overrides{}), id); {
 	case errors.Is(err, errLagging) && ctx.Err() == nil:
 		return ignored(ignore("unknown-instance", "EC2 does not know %s", id)), nil
@@ -56,12 +87,4 @@ func (s *Service) index(ctx context.Context, id string) (Result, error) {
 		_, err = s.startExecution(ctx, j)
 	}
 	return Result{Action: Indexed}, err
-}
-
-// settingsOf reads a group's settings. During a storm and just after, they come from its shared read.
-func (s *Service) settingsOf(ctx context.Context, name string) (group.Group, error) {
-	if g, shared := s.sharedReads().Settings(ctx, name); shared {
-		return g, nil
-	}
-	return s.Fleet.GroupSettings(ctx, name)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/drover-fleet/drover/shared/event"
 	"github.com/drover-fleet/drover/shared/group"
@@ -88,15 +87,18 @@ func (s *Service) beginReads(ctx context.Context, n event.Notice, r *reads) {
 		rec = record.Record{Instance: had.entry}
 	}
 	if n.Cause.Traits().Warning && !rec.Storm {
-		s.startWarning(ctx, r, rec.Instance)
+		s.startWarning(ctx, r, n, rec.Instance)
 		// The Node is looked for meanwhile, so that a warning which comes alone loses no time.
 		if rec.Instance.ID != "" && rec.Instance.Permit(s.Settings).Allows(group.UrgentWork) {
 			locate := s.locateOnce(ctx, rec)
-			r.locate, r.located = locate, rec.Instance
+			r.locate, r.cluster = locate, rec.Instance.Cluster
 			go func() { _, _ = locate() }()
 		}
-		if r.shared = rec.Instance.Group != "" && r.inStorm(indexHeadStart); r.shared {
-			r.counted = start(time.Time{}, func() (int, error) { return s.Store.CountWarning(ctx) })
+		if rec.Instance.Group != "" && r.warning.inStorm(indexHeadStart) {
+			r.storm = s.stormReads(rec.Instance.Group)
+			if r.warning.counted == nil {
+				r.warning.counted = start(s.Clock.Now().Add(indexHeadStart), func() (int, error) { return s.Store.CountWarning(ctx) })
+			}
 		}
 	}
 	s.startInstanceRead(ctx, r, rec)
@@ -198,7 +200,7 @@ func (s *Service) addInstance(ctx context.Context, in intake, n event.Notice, i 
 // an urgent notice goes by the settings as last seen.
 func (s *Service) addGroup(ctx context.Context, in intake, n event.Notice, indexed record.Entry) (intake, error) {
 	if n.Cause.Traits().Warning && !in.record.Storm { // The index may not have had the instance.
-		s.startWarning(ctx, in.reads, in.entry)
+		s.startWarning(ctx, in.reads, n, in.entry)
 	}
 	read := s.startGroupRead(ctx, in.reads, in.entry.Group)
 	g, err := read.await(s.Clock.Now(), false)

@@ -65,6 +65,11 @@ func (j *journal) later(edit change) {
 
 func (j *journal) laterEvenIfClosed(edit change) { j.add(pendingChange{edit: edit}) }
 
+// afterNextWrite calls then once the record has been written. It counts as a change that is pending.
+func (j *journal) afterNextWrite(then func()) {
+	j.add(pendingChange{edit: func(r *record.Record) bool { return r.Open() }, saved: func(record.Record) { then() }})
+}
+
 func (j *journal) add(c pendingChange) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

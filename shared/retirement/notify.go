@@ -70,6 +70,13 @@ func (s *Service) send(ctx context.Context, j *journal, items []notification.Ite
 	return true
 }
 
+// sendBriefly is send for a pass that has more to do.
+func (p *pass) sendBriefly(items []notification.Item) {
+	ctx, cancel := context.WithTimeout(p.ctx, notifyTimeout)
+	defer cancel()
+	p.send(ctx, p.journal, items)
+}
+
 // sendAndRecord is send and the write that notes it. It reports whether the record has no notification left to send.
 func (s *Service) sendAndRecord(ctx context.Context, j *journal, items []notification.Item) bool {
 	if s.send(ctx, j, items) {

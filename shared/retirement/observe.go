@@ -161,8 +161,8 @@ func (p *pass) useNode(at locatedNode, err error) error {
 func (p *pass) readGroup(ctx context.Context) error {
 	read := p.Fleet.Group
 	if p.journal.view().SharesCalls() {
-		read = func(ctx context.Context, name string) (group.Group, error) {
-			return p.sharedReads().Group(ctx, name, p.Clock.Now().Add(-storm.Recent), func(g group.Group) bool {
+		read = func(ctx context.Context, _ string) (group.Group, error) {
+			return p.sharedReads().Group(ctx, p.Clock.Now().Add(-storm.Recent), func(g group.Group) bool {
 				m, _ := g.Member(p.entry.ID)
 				return m.Lifecycle == group.Standby && !p.instance.State.Off() // It stays there until it is terminated.
 			})
@@ -173,6 +173,14 @@ func (p *pass) readGroup(ctx context.Context) error {
 		p.group = g
 	}
 	return err
+}
+
+// sharedReads returns the storm's reads of the member's group, with what this pass has already fetched of them.
+func (p *pass) sharedReads() *storm.Reads {
+	if shared := p.reads.storm; shared != nil && shared.AreOf(p.entry.Group) {
+		return shared
+	}
+	return p.stormReads(p.entry.Group)
 }
 
 func (p *pass) readLedger(ctx context.Context) (err error) {

@@ -46,7 +46,7 @@ type pass struct {
 func (s *Service) newPass(ctx context.Context, j *journal, r *reads) *pass {
 	rec := j.view()
 	locate := r.locate
-	if a, b := r.located, rec.Instance; locate == nil || a.Cluster != b.Cluster {
+	if locate == nil || r.cluster != rec.Instance.Cluster {
 		locate = s.locateOnce(ctx, rec)
 	}
 	return &pass{

@@ -9,7 +9,7 @@ import (
 
 // saveDelay is how long progress waits for its write. The record is written whole, so
 // the changes of that time share one write, and often that of a claim. A storm leaves the table less to spare.
-const saveDelay, stormSaveDelay = time.Second, 5 * time.Second
+const saveDelay, stormSaveDelay = time.Second, watch
 
 // saveProgress writes the record, in the background, a moment after each signal on p.notes.changed.
 // The function that it returns ends that, and leaves what is still pending to the pass's last write.
@@ -34,13 +34,7 @@ func (p *pass) saveProgress(ctx context.Context) (stop func()) {
 func (p *pass) saveAndNotify(ctx context.Context) {
 	ctx, cancel := p.withPassDeadline(ctx)
 	defer cancel()
-	var items []notification.Item
-	var err error
-	if p.journal.view().Storm { // Each notification starts a notifier, and the drains need the account's concurrency first.
-		err = p.journal.flush(ctx)
-	} else {
-		items, err = p.flushAndClaim(ctx, p.journal)
-	}
+	items, err := p.flushAndClaim(ctx, p.journal)
 	if err != nil {
 		p.log.WarnContext(ctx, "progress not recorded", "err", err)
 	}
@@ -51,7 +45,13 @@ func (p *pass) saveAndNotify(ctx context.Context) {
 func (p *pass) saveAtEnd(ctx context.Context, hasTime bool) {
 	ctx, cancel := context.WithTimeout(ctx, map[bool]time.Duration{false: tableTimeout, true: watch}[hasTime])
 	defer cancel()
-	items, err := p.flushAndClaim(ctx, p.journal)
+	var items []notification.Item
+	var err error
+	if p.crowded && !hasTime && p.journal.view().OnlyStartUnsent() { // It would start a notifier, and the drains need the account's concurrency first.
+		err = p.journal.flush(ctx)
+	} else {
+		items, err = p.flushAndClaim(ctx, p.journal)
+	}
 	if err != nil {
 		p.log.WarnContext(ctx, "progress not recorded", "err", err)
 		p.journal.giveUpPending() // The log and the metrics still get the stages.

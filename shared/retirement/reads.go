@@ -10,12 +10,11 @@ import (
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/group/storm"
 	"github.com/drover-fleet/drover/shared/retirement/record"
-	"github.com/drover-fleet/drover/shared/retry"
 )
 
 const (
 	// indexHeadStart is how long the other reads wait for the table, which may show that they can be shared or spared.
-	indexHeadStart = 200 * time.Millisecond
+	indexHeadStart = 500 * time.Millisecond
 	// sharedTagTimeout is tagTimeout for a shared read, which covers a whole group.
 	sharedTagTimeout = 1500 * time.Millisecond
 )
@@ -36,21 +35,19 @@ type reads struct {
 	pauses    *future[group.Pauses]
 	group     *future[group.Group]
 	groupName string
-	// warning is set once a warning has been stored as its group's latest, and gives whether it is part of a storm.
-	warning *future[bool]
-	// counted is set for a warning in a storm, and gives how many the whole stack has had lately.
-	counted *future[int]
-	// shared means that the instance and its group are read through the table, with the other members of a storm.
-	shared bool
+	// warning is set once a warning is being stored as its group's latest.
+	warning *warning
+	// storm is set if the instance and its group are read through the table, with the other members of a storm.
+	storm *storm.Reads
 	// maxAge is the greatest age of a shared answer. It is zero once an event has reported the instance's end.
 	maxAge time.Duration
-	// terminated means that Drover has claimed the member's termination.
-	terminated bool
-	// skipMembers reads the group without its members, which a warning's cordon does not need.
+	// work is what the record had claimed when the reads began.
+	work record.Work
+	// skipMembers reads a group that may be large without its members, which a warning's cordon does not need.
 	skipMembers bool
-	// locate, if set, finds the Node of the entry located.
+	// locate, if set, finds the Node in the cluster of that name.
 	locate  func() (locatedNode, error)
-	located record.Entry
+	cluster string
 }
 
 // startLoad begins with the table alone.
@@ -70,11 +67,18 @@ func (s *Service) startInstanceRead(ctx context.Context, r *reads, rec record.Re
 	if r.instance != nil {
 		return
 	}
-	r.terminated = rec.BeingTerminated()
-	r.shared = r.shared || (rec.Open() && rec.SharesCalls() && !s.readOnly())
-	read, since := func() (group.Instance, error) { return s.lookUp(ctx, r.id) }, r.began.Add(-r.maxAge)
-	if r.shared {
-		read = func() (group.Instance, error) { return s.sharedReads().Instance(ctx, rec.Instance.Group, r.id, since) }
+	r.work = rec.Work
+	if r.storm == nil && rec.Open() && rec.SharesCalls() && !s.readOnly() {
+		r.storm = s.stormReads(rec.Instance.Group)
+	}
+	shared, since := r.storm, r.began.Add(-r.maxAge)
+	read := func() (group.Instance, error) {
+		if shared != nil {
+			if i, found := shared.Instance(ctx, r.id, since); found {
+				return i, nil
+			}
+		}
+		return s.lookUp(ctx, r.id)
 	}
 	r.instance = start(r.giveUp(s.Clock.Now()), read)
 	r.pauses = start(r.began.Add(tableTimeout), func() (group.Pauses, error) { return s.Store.Pauses(ctx) })
@@ -84,58 +88,37 @@ func (s *Service) startInstanceRead(ctx context.Context, r *reads, rec record.Re
 func (s *Service) startGroupRead(ctx context.Context, r *reads, name string) *future[group.Group] {
 	if r.group == nil || r.groupName != name {
 		read := s.Fleet.Group
-		if since := r.began.Add(-r.maxAge); r.shared {
-			read = func(ctx context.Context, name string) (group.Group, error) {
-				return s.sharedReads().Group(ctx, name, since, func(g group.Group) bool { return r.terminated && g.HasLost(r.id) })
+		if shared := r.storm; shared != nil && shared.AreOf(name) {
+			since, work := r.began.Add(-r.maxAge), r.work
+			if work.Standby { // An answer from before its batch would have the member ask again.
+				since = clock.Latest(since, clock.Earliest(work.StandbyAsked.Add(storm.Recent), r.began))
 			}
-		} else if r.skipMembers {
+			read = func(ctx context.Context, _ string) (group.Group, error) {
+				return shared.Group(ctx, since, func(g group.Group) bool { return work.Terminate && g.HasLost(r.id) })
+			}
+		} else if r.skipMembers && !s.seen.small(name) {
 			read = s.Fleet.GroupSettings
 		}
-		r.groupName, r.group = name, start(r.giveUp(s.Clock.Now()), func() (group.Group, error) { return groupOrNone(ctx, name, read) })
+		r.groupName, r.group = name, start(r.giveUp(s.Clock.Now()), func() (group.Group, error) {
+			began := s.Clock.Now()
+			g, err := groupOrNone(ctx, name, read)
+			s.seen.note(g, began)
+			return g, err
+		})
 	}
 	return r.group
 }
 
 // giveUp is when an urgent drain stops waiting for a read that begins now.
 func (r *reads) giveUp(now time.Time) time.Time {
-	if r.shared {
+	if r.storm != nil {
 		return clock.Latest(r.began.Add(sharedTagTimeout), now.Add(tagTimeout))
 	}
 	return now.Add(tagTimeout)
 }
 
-func (s *Service) sharedReads() storm.Reads {
-	return storm.Reads{Store: s.Store, Fleet: s.Fleet, Clock: s.Clock}
-}
-
-// startWarning stores a warning as its group's latest, unless that has begun already.
-func (s *Service) startWarning(ctx context.Context, r *reads, e record.Entry) {
-	if r.warning != nil || e.Group == "" || e.NodeGroup != "" || !e.Permit(s.Settings).Allows(group.Record) {
-		return
-	}
-	r.warning = start(time.Time{}, func() (bool, error) {
-		w := storm.Warning{InstanceID: r.id, At: s.Clock.Now()}
-		before, err := s.Store.SwapWarning(ctx, e.Group, w)
-		return w.Follows(before), err
-	})
-}
-
-// crowded reports whether so many warnings are known to have come that no pass should keep its function.
-func (r *reads) crowded() bool {
-	if r.counted == nil {
-		return false
-	}
-	n, err := r.counted.within(indexHeadStart)
-	return n > storm.Crowd || errors.Is(err, retry.ErrThrottled)
-}
-
-// inStorm reports whether the warning is known, within d, to be part of a storm.
-func (r *reads) inStorm(d time.Duration) bool {
-	if r.warning == nil {
-		return false
-	}
-	follows, err := r.warning.within(d)
-	return follows && err == nil
+func (s *Service) stormReads(group string) *storm.Reads {
+	return storm.ReadsOf(group, s.Store, s.Fleet, s.Clock)
 }
 
 func groupOrNone(ctx context.Context, name string, read func(context.Context, string) (group.Group, error)) (group.Group, error) {

@@ -18,7 +18,7 @@ const (
 	Indexed   Action = "indexed"   // The instance was added to the index.
 	Previewed Action = "dry-run"   // Detail says what would have been done.
 	Cancelled Action = "cancelled" // An operator has withdrawn the notices.
-	Deferred  Action = "deferred"  // AWS is throttling requests, so an execution will handle the event.
+	Deferred  Action = "deferred"  // AWS is throttling requests, so an execution or a batch sees to the event.
 	Ignored   Action = "ignored"   // Reason and Detail say why.
 )
 

@@ -111,7 +111,7 @@ type Metrics interface {
 	Duration(name string, d time.Duration, dimensions ...string)
 }
 
-// Service runs retirements. Every field is required.
+// Service runs retirements. Every exported field is required.
 type Service struct {
 	Store Store
 	Fleet Fleet
@@ -128,6 +128,8 @@ type Service struct {
 	Log      *slog.Logger
 	Metrics  Metrics
 	Settings group.Settings
+
+	seen seenGroups
 }
 
 const (

@@ -47,7 +47,7 @@ func TestMembersWarnedTogetherShareTheirReadsAndTheirTermination(t *testing.T) {
 	}{
 		"with no fault":                  {nil, members, 1},
 		"a refused batch goes by itself": {failing("Groups.TerminateAll"), members, members},
-		"the table keeps no answer":      {failing("Store.Answer"), 6 * members, 1},
+		"the table keeps no answer":      {failing("Store.Answers"), 6 * members, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {

@@ -35,6 +35,18 @@ func once(call string, do func(context.Context) error) fault {
 	}
 }
 
+// after holds a fault back until a call of that name has been made.
+func after(call string, then fault) fault {
+	var made atomic.Bool
+	return func(ctx context.Context, name string, done bool) error {
+		if made.Load() {
+			return then(ctx, name, done)
+		}
+		made.CompareAndSwap(false, name == call && done)
+		return nil
+	}
+}
+
 func TestMembersWarnedTogetherEnterStandbyTogether(t *testing.T) {
 	inWorld(t, func(w *world) {
 		ids := w.addGroup(25)
@@ -69,7 +81,7 @@ func TestEveryMemberReachesStandbyDespiteFaultsInItsBatch(t *testing.T) {
 		within  time.Duration
 	}{
 		"its lead is killed before it takes it": {func(*world, []string) fault { return once("Store.TakeBatch", kill) }, 25 * second},
-		"its lead is killed after it took it":   {func(*world, []string) fault { return once("Groups.EnterStandby", kill) }, 25 * second},
+		"its lead is killed after it took it":   {func(*world, []string) fault { return after("Store.TakeBatch", once("Groups.EnterStandby", kill)) }, 25 * second},
 		"the table keeps none":                  {func(*world, []string) fault { return failing("Store.JoinBatch") }, 3 * second},
 		"a member leaves service under it": {func(w *world, ids []string) fault {
 			return once("Groups.EnterStandby", func(context.Context) error { return w.cloud.TerminateMember(ids[0], false) })

@@ -2,6 +2,7 @@ package sharedread_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -29,7 +30,7 @@ func crowd(t *testing.T, store *sharedreadtest.Store, fails func(read int32) err
 			since := time.Now()
 			var got time.Time
 			got, errs[n] = sharedread.Read[time.Time]{
-				Store: store, Clock: clock.System{}, Name: "now", Lease: lease, Patience: patience,
+				Of: sharedread.About(store, clock.System{}, "clock"), Name: "now", Lease: lease, Patience: patience,
 				Good: func(_, at time.Time) bool { return !at.Before(since) },
 				Ask: func(time.Time) (time.Time, error) {
 					defer time.Sleep(200 * time.Millisecond)
@@ -78,7 +79,7 @@ func TestThoseWhoWaitForReadsThatKeepFailingAreThrottled(t *testing.T) {
 }
 
 func TestATableThatHangsIsGivenUpInASecond(t *testing.T) {
-	for _, method := range []string{"Answer", "LeaseRead"} {
+	for _, method := range []string{"Answers", "LeaseRead"} {
 		synctest.Test(t, func(t *testing.T) {
 			store := &sharedreadtest.Store{Fault: func(ctx context.Context, called string) error {
 				if called == method {
@@ -87,10 +88,50 @@ func TestATableThatHangsIsGivenUpInASecond(t *testing.T) {
 				return ctx.Err()
 			}}
 			began := time.Now()
-			_, err := sharedread.Read[int]{Store: store, Clock: clock.System{}, Lease: lease, Patience: patience}.Get(t.Context())
+			_, err := sharedread.Read[int]{Of: sharedread.About(store, clock.System{}, "clock"), Lease: lease, Patience: patience}.Get(t.Context())
 			if !errors.Is(err, sharedread.ErrUnshared) || time.Since(began) > time.Second {
 				t.Errorf("with no answer to %s: %v after %s of virtual time", method, err, time.Since(began))
 			}
 		})
 	}
+}
+
+func TestTheReadsOfASubjectShareALookUntilItsAnswersAreTooOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var looks atomic.Int32
+		store := &sharedreadtest.Store{Fault: func(_ context.Context, method string) error {
+			if method == "Answers" {
+				looks.Add(1)
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil
+		}}
+		subject := sharedread.About(store, clock.System{}, "web")
+		play := func(stored string, want int32) {
+			t.Helper()
+			names := []string{"members", "instances"}
+			for _, name := range names {
+				_ = store.PutAnswer(t.Context(), "web", name, sharedread.Answer{At: time.Now(), Value: []byte(stored)})
+			}
+			var all sync.WaitGroup
+			for _, name := range names {
+				all.Go(func() {
+					got, err := sharedread.Read[json.RawMessage]{
+						Of: subject, Name: name, Lease: lease, Patience: patience,
+						Good: func(_ json.RawMessage, at time.Time) bool { return time.Since(at) < 4*time.Second },
+					}.Get(t.Context())
+					if string(got) != stored || err != nil {
+						t.Errorf("%s are %s, %v; want %s", name, got, err, stored)
+					}
+				})
+			}
+			if all.Wait(); looks.Load() != want {
+				t.Errorf("%d looks at the table, want %d", looks.Load(), want)
+			}
+			time.Sleep(3 * time.Second)
+		}
+		play("1", 1)
+		play("1", 1)
+		play("2", 2)
+	})
 }

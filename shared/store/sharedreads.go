@@ -4,15 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/drover-fleet/drover/shared/sharedread"
 )
 
-func readPartition(read string) string { return "read#" + read }
+func readPartition(subject string) string { return "read#" + subject }
 
-// A shared read has two items, so that a lost bid for its lease costs one write unit.
-const answerSort, leaseSort = "answer", "lease"
+// A shared read has two items, so that a lost bid for its lease costs one write unit. These end their sort keys.
+const answerSuffix, leaseSuffix = "#answer", "#lease"
 
 type answerItem struct {
 	At   time.Time `json:"at"`
@@ -23,31 +24,45 @@ type leaseItem struct {
 	UntilMillis int64 `json:"untilMillis"`
 }
 
-// Answer returns the latest answer to a shared read, and the end of the latest lease on it.
-func (s *Store) Answer(ctx context.Context, read string) (a sharedread.Answer, leasedUntil time.Time, _ error) {
-	items, err := s.partition(ctx, readPartition(read))
-	packed, answerErr := decodeFirst[answerItem](withSortKey(items, answerSort))
-	lease, leaseErr := decodeFirst[leaseItem](withSortKey(items, leaseSort))
-	if err = errors.Join(err, answerErr, leaseErr); err == nil && len(packed.Gzip) > 0 {
-		a.Value, err = decompress(bytes.NewReader(packed.Gzip))
+// Answers returns the latest answer and lease of each shared read of a subject.
+func (s *Store) Answers(ctx context.Context, subject string) (map[string]sharedread.Answer, error) {
+	items, err := s.partition(ctx, readPartition(subject))
+	answers := map[string]sharedread.Answer{}
+	for _, it := range items {
+		read, isAnswer := strings.CutSuffix(it.SK, answerSuffix)
+		if !isAnswer {
+			continue
+		}
+		var packed answerItem
+		decodeErr := it.into(&packed)
+		value, unpackErr := decompress(bytes.NewReader(packed.Gzip))
+		answers[read], err = sharedread.Answer{At: packed.At, Value: value}, errors.Join(err, decodeErr, unpackErr)
 	}
-	a.At = packed.At
-	return a, time.UnixMilli(lease.UntilMillis), err
+	for _, it := range items {
+		if read, isLease := strings.CutSuffix(it.SK, leaseSuffix); isLease {
+			var lease leaseItem
+			err = errors.Join(err, it.into(&lease))
+			a := answers[read]
+			a.LeasedUntil = time.UnixMilli(lease.UntilMillis)
+			answers[read] = a
+		}
+	}
+	return answers, err
 }
 
 // LeaseRead returns retry.ErrConflict while another lease on the read holds.
-func (s *Store) LeaseRead(ctx context.Context, read string, until time.Time) error {
+func (s *Store) LeaseRead(ctx context.Context, subject, read string, until time.Time) error {
 	now := s.Now()
-	return s.put(ctx, key{readPartition(read), leaseSort}, leaseItem{until.UnixMilli()}, now.Add(keepStorm), condition{
+	return s.put(ctx, key{readPartition(subject), read + leaseSuffix}, leaseItem{until.UnixMilli()}, now.Add(keepStorm), condition{
 		expression: "attribute_not_exists(pk) OR untilMillis <= :now", values: item{":now": number(now.UnixMilli())},
 	})
 }
 
 // PutAnswer stores the answer to a shared read.
-func (s *Store) PutAnswer(ctx context.Context, read string, a sharedread.Answer) error {
+func (s *Store) PutAnswer(ctx context.Context, subject, read string, a sharedread.Answer) error {
 	packed, err := compress(a.Value)
 	if err != nil {
 		return err
 	}
-	return s.put(ctx, key{readPartition(read), answerSort}, answerItem{a.At, packed}, s.Now().Add(keepStorm), condition{})
+	return s.put(ctx, key{readPartition(subject), read + answerSuffix}, answerItem{a.At, packed}, s.Now().Add(keepStorm), condition{})
 }

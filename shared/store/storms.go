@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -19,20 +21,30 @@ const keepStorm = time.Hour
 // Each kind of item has a partition of its own, since one partition takes only 1,000 write units a second.
 func stormPartition(group, kind string) string { return "storm#" + group + "#" + kind }
 
-// SwapWarning stores a group's latest warning, and returns the one before.
-func (s *Store) SwapWarning(ctx context.Context, group string, w storm.Warning) (storm.Warning, error) {
-	k := key{stormPartition(group, "warning"), "latest"}
-	it, err := itemOf(k, w)
+// SwapWarning stores a group's latest warning, and returns what came before. Each
+// offering has an attribute named by its digest, so that the item stays within a write unit.
+func (s *Store) SwapWarning(ctx context.Context, group string, w storm.Warning) (storm.Earlier, error) {
+	k, offering := key{stormPartition(group, "warning"), "latest"}, fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(w.Offering)))
+	out, err := s.API.UpdateItem(ctx, &dynamodb.UpdateItemInput{
+		TableName: &s.Table, Key: k.item(), ReturnValues: types.ReturnValueAllOld,
+		UpdateExpression:         new("SET #format = if_not_exists(#format, :format), expiresAt = :expires, instanceId = :id, #at = :at, #offering = :second"),
+		ExpressionAttributeNames: map[string]string{"#format": "format", "#at": "at", "#offering": offering},
+		ExpressionAttributeValues: item{
+			":format": number(format), ":expires": number(s.Now().Add(keepStorm).Unix()), ":id": text(w.InstanceID), ":at": timeText(w.At), ":second": number(w.At.Unix()),
+		},
+	})
 	if err != nil {
-		return storm.Warning{}, err
+		return storm.Earlier{}, sdk.Wrap(err, "write %s to table %s", k, s.Table)
 	}
-	it["expiresAt"] = number(s.Now().Add(keepStorm).Unix())
-	out, err := s.API.PutItem(ctx, &dynamodb.PutItemInput{TableName: &s.Table, Item: it, ReturnValues: types.ReturnValueAllOld})
-	if err != nil {
-		return storm.Warning{}, sdk.Wrap(err, "write %s to table %s", k, s.Table)
+	if second, warned := out.Attributes[offering]; warned {
+		out.Attributes["offeringAt"] = second
 	}
-	before, _, err := decode[storm.Warning](s, out.Attributes)
-	return before, err
+	before, _, err := decode[struct {
+		InstanceID string    `json:"instanceId"`
+		At         time.Time `json:"at"`
+		OfferingAt time.Time `json:"offeringAt"` // A number is read as Unix time.
+	}](s, out.Attributes)
+	return storm.Earlier(before), err
 }
 
 // CountWarning adds one to this minute's warnings, and returns their number. A repeated call counts twice.

@@ -20,8 +20,9 @@ const (
 	MaxTerminate = 100
 )
 
-// A replacement waits for its standby, and nothing waits for a termination. Forty IDs keep a batch within one write unit.
-var batchings = map[Call]batching{EnterStandby: {MaxStandby, 500 * time.Millisecond}, Terminate: {40, 3 * time.Second}}
+// A replacement waits for its standby, and nothing waits for the others. Forty IDs keep a batch within one write unit.
+// A batch for standby is taken before it is full, since more members join it meanwhile.
+var batchings = map[Call]batching{EnterStandby: {MaxStandby - 4, 500 * time.Millisecond}, Terminate: {40, 3 * time.Second}, Index: {40, 3 * time.Second}}
 
 const (
 	// takeover is how long past its window any member takes a batch, since its lead may have died.

@@ -18,8 +18,6 @@ const (
 	Recent = 4 * time.Second
 	// Lately is that for a drain that is under way.
 	Lately = 12 * time.Second
-	// settingsAge is the greatest age of a group's settings for the index, which only a sweep brings up to date.
-	settingsAge = 2 * time.Minute
 	// lease is the least time between two calls for one read, whether or not the first is answered.
 	lease = 2 * time.Second
 	// keepTerminated is how long a terminated instance that has lost its tags stays in the answer.
@@ -41,33 +39,45 @@ type Fleet interface {
 	Launches(ctx context.Context, group string, since time.Time) ([]group.Launch, error)
 }
 
-// Reads has one member call AWS for all of its group, and hands the answer to the others through the table.
+// Reads has one member call AWS for all of its group, and hands the answer to the others through the table. It is for one pass.
 // A member asks AWS itself if the table fails. If the calls keep failing, those who wait get retry.ErrThrottled.
 type Reads struct {
-	Store sharedread.Store
-	Fleet Fleet
-	Clock clock.Clock
+	group   string
+	answers *sharedread.Subject
+	fleet   Fleet
+	clock   clock.Clock
 }
+
+// ReadsOf returns the Reads of a group.
+func ReadsOf(group string, store sharedread.Store, fleet Fleet, c clock.Clock) *Reads {
+	return &Reads{group, sharedread.About(store, c, "group#"+group), fleet, c}
+}
+
+// AreOf reports whether the Reads are that group's.
+func (r *Reads) AreOf(group string) bool { return r.group == group }
 
 // Group is Fleet.Group, from a call that began at or after since. One from up to Lately ago is good if settled accepts it.
-func (r Reads) Group(ctx context.Context, name string, since time.Time, settled func(group.Group) bool) (group.Group, error) {
+func (r *Reads) Group(ctx context.Context, since time.Time, settled func(group.Group) bool) (group.Group, error) {
 	good := func(g group.Group, at time.Time) bool {
-		return !at.Before(since) || (r.Clock.Now().Sub(at) <= Lately && settled(g))
+		return !at.Before(since) || (r.clock.Now().Sub(at) <= Lately && settled(g))
 	}
-	return share(ctx, r, name, groupRead, good, func(group.Group) (group.Group, error) { return r.Fleet.Group(ctx, name) })
+	return share(ctx, r, groupRead, good, func(group.Group) (group.Group, error) { return r.fleet.Group(ctx, r.group) })
 }
 
-// Settings returns a group as a storm has lately read it, and reports whether there was one.
-func (r Reads) Settings(ctx context.Context, name string) (group.Group, bool) {
-	g, at, _, err := sharedread.Read[group.Group]{Store: r.Store, Name: nameOf(name, groupRead)}.Latest(ctx)
-	return g, err == nil && r.Clock.Now().Sub(at) <= settingsAge
+// LastGroup returns the group as a storm last read it, and when; the zero time if none has.
+func (r *Reads) LastGroup(ctx context.Context) (group.Group, time.Time) {
+	g, at, err := sharedread.Read[group.Group]{Of: r.answers, Name: groupRead}.Latest(ctx)
+	if err != nil {
+		return group.Group{}, time.Time{}
+	}
+	return g, at
 }
 
 // Launches is Fleet.Launches, from a call that began at or after asked.
-func (r Reads) Launches(ctx context.Context, name string, since, asked time.Time) ([]group.Launch, error) {
-	asked = clock.Earliest(asked, r.Clock.Now().Add(-Recent))
-	all, err := share(ctx, r, name, launchesRead, func(_ []group.Launch, at time.Time) bool { return !at.Before(asked) },
-		func([]group.Launch) ([]group.Launch, error) { return r.Fleet.Launches(ctx, name, time.Time{}) })
+func (r *Reads) Launches(ctx context.Context, since, asked time.Time) ([]group.Launch, error) {
+	asked = clock.Earliest(asked, r.clock.Now().Add(-Recent))
+	all, err := share(ctx, r, launchesRead, func(_ []group.Launch, at time.Time) bool { return !at.Before(asked) },
+		func([]group.Launch) ([]group.Launch, error) { return r.fleet.Launches(ctx, r.group, time.Time{}) })
 	return slices.DeleteFunc(all, func(l group.Launch) bool { return l.Began.Before(since) }), err
 }
 
@@ -77,30 +87,27 @@ type listed struct {
 	Ended time.Time `json:",omitzero"`
 }
 
-// Instance returns what EC2 says of a member, or the zero value if it knows none. The call began at or after since, unless
-// it shows the instance terminated. With no shared answer, it asks for the one instance.
-func (r Reads) Instance(ctx context.Context, name, id string, since time.Time) (group.Instance, error) {
+// Instance returns what EC2 says of a member, and reports whether there is a shared answer that has it.
+// The call began at or after since, unless it shows the instance terminated.
+func (r *Reads) Instance(ctx context.Context, id string, since time.Time) (group.Instance, bool) {
 	all, err := sharedread.Read[map[string]listed]{
-		Store: r.Store, Clock: r.Clock, Name: nameOf(name, instancesRead), Lease: lease, Patience: patience,
+		Of: r.answers, Name: instancesRead, Lease: lease, Patience: patience,
 		Good: func(all map[string]listed, at time.Time) bool {
 			return !at.Before(since) || all[id].State == group.Terminated
 		},
-		Ask: func(last map[string]listed) (map[string]listed, error) { return r.instancesOf(ctx, name, last) },
+		Ask: func(last map[string]listed) (map[string]listed, error) { return r.instances(ctx, last) },
 	}.Get(ctx)
-	if i, found := all[id]; err == nil && found {
-		return i.Instance, nil
-	}
-	found, err := r.Fleet.Instances(ctx, []string{id})
-	return append(found, group.Instance{})[0], err
+	i, found := all[id]
+	return i.Instance, found && err == nil
 }
 
-// instancesOf describes a group's instances, and those of the last answer that have lost its tag, as terminated ones do.
-func (r Reads) instancesOf(ctx context.Context, name string, last map[string]listed) (map[string]listed, error) {
-	found, err := r.Fleet.InstancesOf(ctx, name)
+// instances describes the group's instances, and those of the last answer that have lost its tag, as terminated ones do.
+func (r *Reads) instances(ctx context.Context, last map[string]listed) (map[string]listed, error) {
+	found, err := r.fleet.InstancesOf(ctx, r.group)
 	if err != nil {
 		return nil, err
 	}
-	all, now := map[string]listed{}, r.Clock.Now()
+	all, now := map[string]listed{}, r.clock.Now()
 	add := func(found []group.Instance) {
 		for _, i := range found {
 			l := listed{Instance: i}
@@ -122,19 +129,17 @@ func (r Reads) instancesOf(ctx context.Context, name string, last map[string]lis
 		}
 	}
 	if len(lost) > 0 {
-		found, err = r.Fleet.Instances(ctx, lost)
+		found, err = r.fleet.Instances(ctx, lost)
 		add(found)
 	}
 	return all, err
 }
 
-// share is sharedread's Get for one of a group's reads.
-func share[T any](ctx context.Context, r Reads, name, read string, good func(T, time.Time) bool, ask func(last T) (T, error)) (T, error) {
-	value, err := sharedread.Read[T]{Store: r.Store, Clock: r.Clock, Name: nameOf(name, read), Lease: lease, Patience: patience, Good: good, Ask: ask}.Get(ctx)
+// share is sharedread's Get for one of the group's reads.
+func share[T any](ctx context.Context, r *Reads, read string, good func(T, time.Time) bool, ask func(last T) (T, error)) (T, error) {
+	value, err := sharedread.Read[T]{Of: r.answers, Name: read, Lease: lease, Patience: patience, Good: good, Ask: ask}.Get(ctx)
 	if errors.Is(err, sharedread.ErrUnshared) {
 		return ask(value)
 	}
 	return value, err
 }
-
-func nameOf(group, read string) string { return "group#" + group + "#" + read }

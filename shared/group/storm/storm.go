@@ -14,28 +14,41 @@ const Gap = 10 * time.Second
 // concurrency. A warning that finds no function free is offered again after ever longer pauses, and may come too late.
 const Crowd = 300
 
-// Warning is a group's latest warning.
+// Warning is one member's warning. Offering names its cause, instance type and zone.
 type Warning struct {
-	InstanceID string    `json:"instanceId"`
-	At         time.Time `json:"at"`
+	InstanceID, Offering string
+	At                   time.Time
 }
 
-// Follows reports whether the warning is part of a storm, given the one before it.
-func (w Warning) Follows(before Warning) bool {
-	return before.InstanceID != "" && before.InstanceID != w.InstanceID && w.At.Sub(before.At) < Gap
+// Earlier is a group's latest warning before another, and when it last had one for the same offering.
+type Earlier struct {
+	InstanceID     string
+	At, OfferingAt time.Time
 }
 
-// Call is a call to Auto Scaling that takes several members.
+// Follows reports whether the warning is part of a storm.
+func (w Warning) Follows(e Earlier) bool {
+	return e.InstanceID != "" && e.InstanceID != w.InstanceID && w.At.Sub(e.At) < Gap
+}
+
+// Repeats reports whether the storm has had a warning for the same offering in this minute, which has marked it.
+func (w Warning) Repeats(e Earlier) bool {
+	return w.Follows(e) && w.At.Truncate(time.Minute).Equal(e.OfferingAt.Truncate(time.Minute))
+}
+
+// Call is a call to AWS that takes several instances.
 type Call string
 
 // The calls.
 const (
 	EnterStandby Call = "enter-standby"
 	Terminate    Call = "terminate"
+	// Index describes instances that have just started. Only that shows their groups, so its batch is for the group "".
+	Index Call = "index"
 )
 
 // Batch holds the members that wait for one call. Each has claimed the call in its own record. A
-// batch may be lost: its members then join another in their next passes.
+// batch may be lost: its members then join another in their next passes, or are indexed by a sweep.
 type Batch struct {
 	// Lead is the member that opened it, and that will take it.
 	Lead    string
@@ -47,8 +60,8 @@ type Batch struct {
 
 // Store keeps what the members of a group share. Whatever is absent reads as the zero value.
 type Store interface {
-	// SwapWarning stores a group's latest warning, and returns the one before.
-	SwapWarning(ctx context.Context, group string, w Warning) (Warning, error)
+	// SwapWarning stores a group's latest warning, and returns what came before.
+	SwapWarning(ctx context.Context, group string, w Warning) (Earlier, error)
 	// CountWarning adds one to the warnings that storms have brought to the whole stack in this minute, and returns their number.
 	CountWarning(ctx context.Context) (int, error)
 	// JoinBatch opens a batch if there is none, and returns it with the instance in it.

@@ -64,6 +64,8 @@ type Progress struct {
 	Obstacles []Obstacle
 	// Exiting means that a pod has been told to go, and its grace period is not over.
 	Exiting bool
+	// ExitsBy is set if every workload pod has been told to go. It is when the last one's grace period ends.
+	ExitsBy time.Time
 	// Holding means that a pod is held, for a wait that has an end of its own.
 	Holding bool
 	// Undo is why the Gate would have the drain undone, or "".

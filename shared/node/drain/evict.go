@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,9 @@ func (d *Drain) act(ctx context.Context, p plan, busy bool) (Progress, error) {
 
 	progress := Progress{Drained: p.step == stepNone, Overdue: p.overdue && p.step != stepNone, Next: clock.Earliest(p.next, overrideAt)}
 	progress.Exiting = slices.Contains(results, nil) || slices.ContainsFunc(p.leaving, func(pod node.Pod) bool { return exiting(pod, d.Clock.Now()) })
+	if len(d.awaited) == len(p.left) && p.later == 0 {
+		progress.ExitsBy = d.exitsBy(d.awaited)
+	}
 	for _, pod := range p.spared {
 		_ = progress.record(pod, errDoNotDisrupt) // An obstacle is no error.
 	}
@@ -84,6 +88,15 @@ func (d *Drain) act(ctx context.Context, p plan, busy bool) (Progress, error) {
 		progress.Waiting = "pods to leave: " + withFinalizers(p.left)
 	}
 	return progress, errors.Join(append(results, nodeErr)...)
+}
+
+// exitsBy is when the last grace period ends, of pods that are terminating or have just been removed.
+func (d *Drain) exitsBy(pods []node.Pod) (last time.Time) {
+	now := d.Clock.Now()
+	for _, pod := range pods {
+		last = clock.Latest(last, cmp.Or(pod.KillAt, now.Add(d.Terms.grace(pod, now))))
+	}
+	return last
 }
 
 // blockedByOrder reports whether only refused pods keep the later steps from beginning. Their

@@ -26,6 +26,9 @@ const (
 	nodesLease, podsLease = 500 * time.Millisecond, 2 * time.Second
 	// patience is how long one look waits for the table and for other drains, for both lists together. It then makes them itself.
 	patience = 2 * time.Second
+	// A slow API server would only get slower with a list from each drain. So a look
+	// also waits slowFactor times as long as its own short list took, up to mostPatience.
+	slowFactor, mostPatience = 6, 10 * time.Second
 )
 
 // API is the part of Kubernetes in use.
@@ -38,17 +41,23 @@ type API interface {
 // Lists is the hold.API of one urgent drain. Each look lists the Nodes, and then the pods.
 type Lists struct {
 	API
-	Store   sharedread.Store
-	Clock   clock.Clock
-	Cluster string
-	// Since is a time by which the drain's Node was cordoned. Zero stands for that of the first list.
-	Since time.Time
+	clock clock.Clock
+	// since is a time by which the drain's Node was cordoned. Zero stands for that of the first list.
+	since time.Time
+	// about returns the cluster's shared read of that name.
+	about func(name string) *sharedread.Subject
+	nodes *sharedread.Subject
 
-	// inWave means that there are too many Nodes for one drain to list, and waited is how long this look has waited for them.
-	inWave bool
-	waited time.Duration
+	// patience is zero until there are too many Nodes for one drain to list, and waited is how long this look has waited for them.
+	patience, waited time.Duration
 	// unshared means that sharing has failed, so no later look waits for it.
 	unshared atomic.Bool
+}
+
+// ListsOf returns the Lists for a Node of the cluster. It was cordoned by the time given or, if that is zero, is before the first list.
+func ListsOf(api API, cluster string, store sharedread.Store, c clock.Clock, cordoned time.Time) *Lists {
+	about := func(name string) *sharedread.Subject { return sharedread.About(store, c, "cluster#"+cluster+"#"+name) }
+	return &Lists{API: api, clock: c, since: cordoned, about: about, nodes: about("retiring")}
 }
 
 // retiring names the Nodes that are being retired, by whether they are cordoned yet.
@@ -60,20 +69,21 @@ func (l *Lists) NodesLabelled(ctx context.Context, key string) ([]node.Node, err
 	if key != drain.RetiringTaint || l.unshared.Load() {
 		return l.API.NodesLabelled(ctx, key)
 	}
-	now := l.Clock.Now()
-	if l.Since = clock.Earliest(l.Since, now); !l.inWave {
+	now := l.clock.Now()
+	if l.since = clock.Earliest(l.since, now); l.patience == 0 {
 		nodes, all, err := l.SomeNodesLabelled(ctx, key, fromNodes)
-		if l.inWave = !all && err == nil; !l.inWave {
+		if all || err != nil {
 			return nodes, err
 		}
+		l.patience = min(patience+slowFactor*l.clock.Now().Sub(now), mostPatience)
 	}
-	since, asked := clock.Latest(l.Since, now.Add(-recent)), l.Clock.Now()
+	since, asked := clock.Latest(l.since, now.Add(-recent)), l.clock.Now()
 	found, err := sharedread.Read[retiring]{
-		Store: l.Store, Clock: l.Clock, Name: "cluster#" + l.Cluster + "#retiring", Lease: nodesLease, Patience: patience,
+		Of: l.nodes, Name: "nodes", Lease: nodesLease, Patience: l.patience,
 		Good: func(_ retiring, at time.Time) bool { return !at.Before(since) },
 		Ask:  func(retiring) (retiring, error) { return l.listRetiring(ctx) },
 	}.Get(ctx)
-	if l.waited = l.Clock.Now().Sub(asked); err != nil {
+	if l.waited = l.clock.Now().Sub(asked); err != nil {
 		l.unshared.Store(true)
 		return l.API.NodesLabelled(ctx, key)
 	}
@@ -103,12 +113,12 @@ type readyPods struct {
 
 // SomeReadyPods lists Ready pods. In a wave it may return all of the workloads' pods on other Nodes, with only their controllers, Nodes and readiness.
 func (l *Lists) SomeReadyPods(ctx context.Context, ws []workload.Workload, notOn []string, limit int) ([]node.Pod, error) {
-	if !l.inWave || l.unshared.Load() || limit < fromPods {
+	if l.patience == 0 || l.unshared.Load() || limit < fromPods {
 		return l.API.SomeReadyPods(ctx, ws, notOn, limit)
 	}
-	namespace, since := ws[0].Namespace, l.Clock.Now().Add(-recent)
+	namespace, since := ws[0].Namespace, l.clock.Now().Add(-recent)
 	found, err := sharedread.Read[[]readyPods]{
-		Store: l.Store, Clock: l.Clock, Name: "cluster#" + l.Cluster + "#pods#" + namespace, Lease: podsLease, Patience: patience - l.waited,
+		Of: l.about("pods#" + namespace), Name: "ready", Lease: podsLease, Patience: l.patience - l.waited,
 		Good: func(_ []readyPods, at time.Time) bool { return !at.Before(since) },
 		Ask:  func([]readyPods) ([]readyPods, error) { return l.listReady(ctx, namespace, notOn) },
 	}.Get(ctx)

@@ -68,3 +68,9 @@ func (r Record) Unsent() []notification.Item {
 	}
 	return items
 }
+
+// OnlyStartUnsent reports whether the one notification that is left to send says that the retirement has started.
+func (r Record) OnlyStartUnsent() bool {
+	items := r.Unsent()
+	return len(items) == 1 && items[0].Stage == notification.Started
+}

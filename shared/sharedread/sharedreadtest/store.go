@@ -3,6 +3,7 @@ package sharedreadtest
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -16,11 +17,10 @@ type Store struct {
 	Fault func(ctx context.Context, method string) error
 
 	mu      sync.Mutex
-	answers map[string]sharedread.Answer
-	leases  map[string]time.Time
+	answers map[string]map[string]sharedread.Answer
 }
 
-func (s *Store) call(ctx context.Context, method string, do func() error) error {
+func (s *Store) call(ctx context.Context, method, subject string, do func(map[string]sharedread.Answer) error) error {
 	if s.Fault != nil {
 		if err := s.Fault(ctx, method); err != nil {
 			return err
@@ -29,29 +29,38 @@ func (s *Store) call(ctx context.Context, method string, do func() error) error 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.answers == nil {
-		s.answers, s.leases = map[string]sharedread.Answer{}, map[string]time.Time{}
+		s.answers = map[string]map[string]sharedread.Answer{}
 	}
-	return do()
+	if s.answers[subject] == nil {
+		s.answers[subject] = map[string]sharedread.Answer{}
+	}
+	return do(s.answers[subject])
 }
 
-// Answer implements sharedread.Store.
-func (s *Store) Answer(ctx context.Context, read string) (a sharedread.Answer, until time.Time, err error) {
-	err = s.call(ctx, "Answer", func() error { a, until = s.answers[read], s.leases[read]; return nil })
-	return a, until, err
+// Answers implements sharedread.Store.
+func (s *Store) Answers(ctx context.Context, subject string) (found map[string]sharedread.Answer, err error) {
+	err = s.call(ctx, "Answers", subject, func(all map[string]sharedread.Answer) error { found = maps.Clone(all); return nil })
+	return found, err
 }
 
 // LeaseRead implements sharedread.Store.
-func (s *Store) LeaseRead(ctx context.Context, read string, until time.Time) error {
-	return s.call(ctx, "LeaseRead", func() error {
-		if time.Now().Before(s.leases[read]) {
+func (s *Store) LeaseRead(ctx context.Context, subject, read string, until time.Time) error {
+	return s.call(ctx, "LeaseRead", subject, func(all map[string]sharedread.Answer) error {
+		a := all[read]
+		if time.Now().Before(a.LeasedUntil) {
 			return retry.ErrConflict
 		}
-		s.leases[read] = until
+		a.LeasedUntil = until
+		all[read] = a
 		return nil
 	})
 }
 
 // PutAnswer implements sharedread.Store.
-func (s *Store) PutAnswer(ctx context.Context, read string, a sharedread.Answer) error {
-	return s.call(ctx, "PutAnswer", func() error { s.answers[read] = a; return nil })
+func (s *Store) PutAnswer(ctx context.Context, subject, read string, a sharedread.Answer) error {
+	return s.call(ctx, "PutAnswer", subject, func(all map[string]sharedread.Answer) error {
+		a.LeasedUntil = all[read].LeasedUntil
+		all[read] = a
+		return nil
+	})
 }
