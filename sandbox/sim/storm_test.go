@@ -13,6 +13,7 @@ var (
 	stormClusters    = flag.Int("storm-clusters", 1, "in how many clusters those are")
 	stormConcurrency = flag.Int("storm-concurrency", DefaultQuotas().Concurrency, "the account's Lambda concurrency in that storm")
 	stormShare       = flag.Int("storm-share", 100, "the percentage of each quota that the storm has")
+	stormBalanced    = flag.Bool("storm-target-groups", false, "give the storm's groups target groups, so that their members surge")
 	stormTraced      = flag.Bool("storm-trace", false, "print each step of a storm")
 )
 
@@ -24,7 +25,7 @@ func stormTrace() io.Writer {
 }
 
 func TestInAStormEveryNodeIsDrainedAndReplacedOnce(t *testing.T) {
-	s := storm{nodes: *stormSize, clusters: *stormClusters, quotas: DefaultQuotas(), autoscaled: true}
+	s := storm{nodes: *stormSize, clusters: *stormClusters, quotas: DefaultQuotas(), autoscaled: true, targetGroups: *stormBalanced}
 	s.quotas.Concurrency = *stormConcurrency
 	s.quotas = s.quotas.share(*stormShare)
 	l := s.play(t)

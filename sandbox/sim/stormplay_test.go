@@ -21,6 +21,8 @@ type storm struct {
 	down []string
 	// autoscaled hands each group to cluster-autoscaler.
 	autoscaled bool
+	// targetGroups has the members surge, and enter standby later.
+	targetGroups bool
 	// alone warns only one of the nodes, for comparison.
 	alone bool
 }
@@ -82,7 +84,7 @@ func (l stormLog) see(c *call, since time.Duration, answered map[*invocation]boo
 func (s storm) addGroups(w *World) {
 	for n := 0; n < s.nodes; n += stormGroupSize {
 		name, size := fmt.Sprint("web", n), min(stormGroupSize, s.nodes-n)
-		g := Group{Name: name, Cluster: fmt.Sprint("east", n/stormGroupSize%cmp.Or(s.clusters, 1)), Size: size, Hook: true}
+		g := Group{Name: name, Cluster: fmt.Sprint("east", n/stormGroupSize%cmp.Or(s.clusters, 1)), Size: size, Hook: true, TargetGroup: s.targetGroups}
 		for left := stormPods * size; left > 0; left -= stormReplicas {
 			g.Workloads = append(g.Workloads, memcluster.Workload{Name: fmt.Sprint(name, "-", left), Replicas: min(stormReplicas, left), Exit: stormExit})
 		}
@@ -151,7 +153,7 @@ func (s storm) play(t *testing.T) stormLog {
 		last(l.standby), l.standbyCalls, l.launched, l.cutShort, out.Counts["throttled"], out.Counts["invocation throttled"], l.lastChange)
 	t.Logf("for each node: %s", l.usage)
 	for _, what := range slices.Sorted(maps.Keys(out.Counts)) {
-		if strings.HasPrefix(what, refusedBy) || strings.HasPrefix(what, deadLetterFrom) {
+		if strings.HasPrefix(what, refusedBy) || strings.HasPrefix(what, deadLetterFrom) || strings.HasPrefix(what, "cluster-autoscaler") {
 			t.Logf("%s: %d", what, out.Counts[what])
 		}
 	}

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 )
 
-// A record is written whole some twenty times, and its workloads would be most of each write. From
+// A record is written whole each time, and its workloads would be most of each write. From
 // packFrom of them, the list is stored as gzipped JSON in DynamoDB's own notation, which keeps unknown fields.
 const (
 	plainName, packedName = "workloads", "workloadsGzip"
@@ -51,9 +52,14 @@ func unpacked(it item) (item, error) {
 	return it, err
 }
 
+// A new gzip.Writer takes a megabyte, which costs more than compressing a record.
+var writers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 func compress(plain []byte) ([]byte, error) {
 	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
+	w, _ := writers.Get().(*gzip.Writer)
+	defer writers.Put(w)
+	w.Reset(&packed)
 	_, err := w.Write(plain)
 	err = errors.Join(err, w.Close())
 	return packed.Bytes(), err

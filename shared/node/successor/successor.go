@@ -43,8 +43,13 @@ type Release struct {
 }
 
 // Of returns the pod's Release, which is the zero value if it has none.
-func Of(pod node.Pod) (r Release) {
-	if text, ok := pod.Annotations[Marker]; !ok || json.Unmarshal([]byte(text), &r) != nil {
+func Of(pod node.Pod) Release {
+	text, marked := pod.Annotations[Marker]
+	if !marked { // Most pods take this way, which allocates nothing.
+		return Release{}
+	}
+	var r Release
+	if json.Unmarshal([]byte(text), &r) != nil {
 		return Release{}
 	}
 	return r

@@ -125,13 +125,12 @@ func (l *Lists) SomeReadyPods(ctx context.Context, ws []workload.Workload, notOn
 	if err != nil {
 		l.unshared.Store(true)
 	}
-	var pods []node.Pod
+	pods := make([]node.Pod, 0, limit/2+len(ws))
 	for _, w := range ws {
-		staying := podsOf(w.Ref, found, notOn)
-		if err != nil || 2*len(staying) < w.Replicas { // The shared list may have been cut off.
+		before := len(pods)
+		if pods = appendPods(pods, w.Ref, found, notOn); err != nil || 2*(len(pods)-before) < w.Replicas { // The shared list may have been cut off.
 			return l.API.SomeReadyPods(ctx, ws, notOn, limit)
 		}
-		pods = append(pods, staying...)
 	}
 	return pods, nil
 }
@@ -151,11 +150,11 @@ func (l *Lists) listReady(ctx context.Context, namespace string, notOn []string)
 	return slices.DeleteFunc(found, func(w readyPods) bool { return 2*len(w.Nodes) < hold.LargeFrom }), err
 }
 
-// podsOf returns the workload's pods that are not on those Nodes, whose names are in order.
-func podsOf(ref workload.Ref, found []readyPods, notOn []string) (pods []node.Pod) {
+// appendPods adds the workload's pods that are not on those Nodes, whose names are in order.
+func appendPods(pods []node.Pod, ref workload.Ref, found []readyPods, notOn []string) []node.Pod {
 	n := slices.IndexFunc(found, func(w readyPods) bool { return w.Ref == ref })
 	if n < 0 {
-		return nil
+		return pods
 	}
 	owner := node.Controller{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name}
 	for _, name := range found[n].Nodes {
