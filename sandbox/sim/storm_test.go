@@ -13,7 +13,8 @@ var (
 	stormClusters    = flag.Int("storm-clusters", 1, "in how many clusters those are")
 	stormConcurrency = flag.Int("storm-concurrency", DefaultQuotas().Concurrency, "the account's Lambda concurrency in that storm")
 	stormShare       = flag.Int("storm-share", 100, "the percentage of each quota that the storm has")
-	stormBalanced    = flag.Bool("storm-target-groups", false, "give the storm's groups target groups, so that their members surge")
+	stormKind        = flag.String("storm-groups", "plain", "the kind of the storm's groups: plain, target-groups, rebalancing or node-groups")
+	stormAutoscaled  = flag.Bool("storm-autoscaler", true, "hand those groups to cluster-autoscaler")
 	stormTraced      = flag.Bool("storm-trace", false, "print each step of a storm")
 )
 
@@ -25,7 +26,7 @@ func stormTrace() io.Writer {
 }
 
 func TestInAStormEveryNodeIsDrainedAndReplacedOnce(t *testing.T) {
-	s := storm{nodes: *stormSize, clusters: *stormClusters, quotas: DefaultQuotas(), autoscaled: true, targetGroups: *stormBalanced}
+	s := storm{nodes: *stormSize, clusters: *stormClusters, quotas: DefaultQuotas(), autoscaled: *stormAutoscaled, kind: *stormKind}
 	s.quotas.Concurrency = *stormConcurrency
 	s.quotas = s.quotas.share(*stormShare)
 	l := s.play(t)
@@ -41,8 +42,23 @@ func TestInAStormEveryNodeIsDrainedAndReplacedOnce(t *testing.T) {
 	if s.nodes > s.quotas.Concurrency {
 		return // Replacements and clean-up may lag.
 	}
-	if len(l.standby) != s.nodes || l.standbyCalls > s.nodes/5 || l.launched != s.nodes {
-		t.Errorf("standby was requested for %d of %d members, in %d calls, and %d were launched", len(l.standby), s.nodes, l.standbyCalls, l.launched)
+	if l.launched != s.nodes {
+		t.Errorf("%d instances were launched for %d members", l.launched, s.nodes)
+	}
+	if s.kind == "plain" && (len(l.standby) != s.nodes || l.standbyCalls > s.nodes/5) {
+		t.Errorf("standby was requested for %d of %d members, in %d calls", len(l.standby), s.nodes, l.standbyCalls)
+	}
+}
+
+// Without an autoscaler, nothing lowers desired capacity while the members wait for their replacements.
+func TestTheMembersOfGroupsWithTargetGroupsSurgeAndEnterStandbyTogether(t *testing.T) {
+	const nodes = 60
+	l := storm{nodes: nodes, quotas: DefaultQuotas(), kind: "target-groups"}.play(t)
+	if len(l.evicted) != nodes || l.cutShort > 0 || l.launched != nodes || len(l.standby) != nodes {
+		t.Errorf("%d nodes were drained and %d put in standby, %d were launched, and %d pods cut short", len(l.evicted), len(l.standby), l.launched, l.cutShort)
+	}
+	if resizes := l.usage.perNode("autoscaling:SetDesiredCapacity"); resizes > 0.2 || l.standbyCalls > nodes/5 {
+		t.Errorf("%.2f resizes for each node, and %d calls of EnterStandby", resizes, l.standbyCalls)
 	}
 }
 

@@ -21,8 +21,8 @@ type storm struct {
 	down []string
 	// autoscaled hands each group to cluster-autoscaler.
 	autoscaled bool
-	// targetGroups has the members surge, and enter standby later.
-	targetGroups bool
+	// kind is "target-groups" or "node-groups" for members that surge, and "rebalancing" for groups that replace them by themselves.
+	kind string
 	// alone warns only one of the nodes, for comparison.
 	alone bool
 }
@@ -84,11 +84,14 @@ func (l stormLog) see(c *call, since time.Duration, answered map[*invocation]boo
 func (s storm) addGroups(w *World) {
 	for n := 0; n < s.nodes; n += stormGroupSize {
 		name, size := fmt.Sprint("web", n), min(stormGroupSize, s.nodes-n)
-		g := Group{Name: name, Cluster: fmt.Sprint("east", n/stormGroupSize%cmp.Or(s.clusters, 1)), Size: size, Hook: true, TargetGroup: s.targetGroups}
+		g := Group{Name: name, Cluster: fmt.Sprint("east", n/stormGroupSize%cmp.Or(s.clusters, 1)), Size: size, Hook: true, TargetGroup: s.kind == "target-groups", CapacityRebalance: s.kind == "rebalancing"}
 		for left := stormPods * size; left > 0; left -= stormReplicas {
 			g.Workloads = append(g.Workloads, memcluster.Workload{Name: fmt.Sprint(name, "-", left), Replicas: min(stormReplicas, left), Exit: stormExit})
 		}
-		if w.Add(g); s.autoscaled {
+		if w.Add(g); s.kind == "node-groups" {
+			w.makeNodeGroup(w.owner(name))
+		}
+		if s.autoscaled {
 			w.runAutoscaler(w.owner(name), size, nil)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/drover-fleet/drover/shared/clock"
 	"github.com/drover-fleet/drover/shared/event"
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/retirement/record"
@@ -14,11 +15,18 @@ import (
 func (p *pass) heartbeat(ctx context.Context) {
 	rec, now := p.journal.view(), p.Clock.Now()
 	n, atHook := rec.AtHook()
-	if !atHook || now.Sub(n.Issued) < record.ShortestBeat/2 || now.Sub(rec.Hook.Beat) < rec.Hook.Interval()/2 {
+	due := func(h record.Hook) bool { return now.Sub(clock.Latest(h.Beat, n.Issued)) >= h.Interval()/2 }
+	if !atHook || !due(rec.Hook) {
 		return
 	}
 	ctx, cancel := p.withPassDeadline(ctx)
 	defer cancel()
+	if rec.Storm && rec.Hook.Limit() == 0 { // Most hooks outlast a warning with no heartbeat, and one member finds that out for all.
+		if rec.Hook.LimitSeconds = p.sharedHookLimit(ctx); !due(rec.Hook) {
+			p.noteHook(n, rec.Hook.Beat, rec.Hook.Limit())
+			return
+		}
+	}
 	err := p.Fleet.Heartbeat(ctx, n.Group, p.entry.ID)
 	limit := rec.Hook.Limit()
 	if err == nil && limit == 0 {
@@ -30,14 +38,26 @@ func (p *pass) heartbeat(ctx context.Context) {
 	case err != nil:
 		p.log.WarnContext(ctx, "heartbeat failed", "err", err)
 	default:
-		p.journal.later(func(r *record.Record) bool {
-			r.Hook.Beat, r.Hook.LimitSeconds = now, int(limit/time.Second)
-			if held, ok := r.Notices[n.Source]; ok {
-				r.SetHookDeadline(held, held.Deadline)
-			}
-			return true
-		})
+		p.noteHook(n, now, limit)
 	}
+}
+
+// sharedHookLimit is in seconds. It is zero if the read fails, or takes so long that the heartbeat could come late.
+func (p *pass) sharedHookLimit(ctx context.Context) int {
+	ctx, cancel := context.WithTimeout(ctx, sharedTagTimeout)
+	defer cancel()
+	limit, _ := p.sharedReads().HookLimit(ctx)
+	return int(limit / time.Second)
+}
+
+func (p *pass) noteHook(n event.Notice, beat time.Time, limit time.Duration) {
+	p.journal.later(func(r *record.Record) bool {
+		r.Hook.Beat, r.Hook.LimitSeconds = beat, int(limit/time.Second)
+		if held, ok := r.Notices[n.Source]; ok {
+			r.SetHookDeadline(held, held.Deadline)
+		}
+		return true
+	})
 }
 
 // releaseHook completes the lifecycle hook, if the group waits for it.

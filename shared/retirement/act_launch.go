@@ -240,7 +240,7 @@ func (p *pass) findReplacement(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, tableTimeout)
 	defer cancel()
 	read := p.Fleet.Launches
-	if p.record.SharesCalls() {
+	if p.record.Storm {
 		read = func(ctx context.Context, _ string, since time.Time) ([]group.Launch, error) {
 			return p.sharedReads().Launches(ctx, since, p.record.Work.StandbyAsked.Add(storm.BatchLife))
 		}

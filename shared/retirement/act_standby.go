@@ -31,9 +31,7 @@ func (p *pass) requestStandby(ctx context.Context) error {
 	ctx, cancel := p.withPassDeadline(ctx)
 	defer cancel()
 	p.launchBesideVolumes(ctx)
-	if p.reads.warning.inStorm(tagTimeout) { // The answer may have come after the record was opened.
-		p.journal.later(func(r *record.Record) bool { return set(&r.Storm, true) })
-	}
+	p.joinsStorm()
 	groupIsFresh := p.membersKnown()
 	again := func() bool { groupIsFresh = false; return p.sleep(ctx, retryPause) }
 	return retry.Policy{Wait: again}.Do(func() (err error) {
@@ -49,6 +47,14 @@ func (p *pass) requestStandby(ctx context.Context) error {
 			return err
 		}
 	})
+}
+
+// joinsStorm reports whether the member is part of a storm. That answer may have come after the record was opened.
+func (p *pass) joinsStorm() bool {
+	if p.reads.warning.inStorm(tagTimeout) {
+		p.journal.later(func(r *record.Record) bool { return set(&r.Storm, true) })
+	}
+	return p.journal.view().Storm
 }
 
 // ruledOutByEC2 reports whether EC2's late answer says that the instance needs no replacement. That can wait longer for it than the drain could.
@@ -83,9 +89,11 @@ func (p *pass) enterStandby(ctx context.Context) error {
 		return err
 	}
 	switch rec := p.journal.view(); {
+	case rec.Work.Surges > 0 && rec.Storm:
+		return p.handBackInBatch(ctx)
 	case rec.Work.Surges > 0:
 		err = p.withGroup(ctx, 0, p.standbyAndDecrement)
-	case rec.SharesCalls():
+	case rec.Storm:
 		return p.standbyInBatch(ctx)
 	default:
 		err = p.Fleet.EnterStandby(ctx, p.entry.Group, []string{p.entry.ID}, false)
@@ -174,7 +182,7 @@ func (p *pass) terminate(ctx context.Context) error {
 		return err
 	}
 	p.background.Go(func() { p.sendBriefly(items) })
-	if p.journal.view().SharesCalls() {
+	if p.journal.view().Storm {
 		return p.terminateInBatch(ctx)
 	}
 	return p.terminateMember(ctx, p.entry.ID)

@@ -11,33 +11,41 @@ import (
 )
 
 // surge makes sure that desired capacity includes the member's replacement.
-func (p *pass) surge(ctx context.Context) error {
-	return p.withGroup(ctx, 0, func(ctx context.Context, h *ledger.Held) error {
-		defer func() { p.surged, p.ledger = h.Group, h.Ledger }()
-		p.record, p.notYet = p.journal.view(), ""
-		// If the owner has resized the group since, it no longer has a member too many.
-		if p.plan.Mode == record.Planned && p.record.HasCause(event.Surplus) && h.Owed(p.entry.ID) == 0 && !p.record.Work.Standby {
-			_, err := p.journal.claim(ctx, func(r *record.Record) bool {
-				return r.Withdraw(func(c event.Cause) bool { return c == event.Surplus })
-			})
-			return errors.Join(err, p.waitFor("its release"))
-		}
-		p.lastSurgeFailed = p.surgeFailed(ctx, h)
-		if raise, waiting := p.decideSurge(h); !raise {
-			return p.waitFor(waiting)
-		}
-		claimed, err := p.claimIn(ctx, p.plan.Mode, func(r *record.Record) bool {
-			if r.Work.Standby || steering(r.Work, p.Clock.Now()) { // An overlapping pass may have begun that.
-				return false
-			}
-			r.Work.Surges = max(r.Work.Surges, 1)
-			return true
+func (p *pass) surge(ctx context.Context) error { return p.withGroup(ctx, 0, p.surgeHeld) }
+
+func (p *pass) surgeHeld(ctx context.Context, h *ledger.Held) error {
+	defer func() { p.surged, p.ledger = h.Group, h.Ledger }()
+	p.record, p.notYet = p.journal.view(), ""
+	// If the owner has resized the group since, it no longer has a member too many.
+	if p.plan.Mode == record.Planned && p.record.HasCause(event.Surplus) && h.Owed(p.entry.ID) == 0 && !p.record.Work.Standby {
+		_, err := p.journal.claim(ctx, func(r *record.Record) bool {
+			return r.Withdraw(func(c event.Cause) bool { return c == event.Surplus })
 		})
-		if !claimed { // Once standby is claimed there is nothing to wait for: standby brings the replacement.
-			return p.unlessOvertaken(p.journal.view().Work.Standby, err)
+		return errors.Join(err, p.waitFor("its release"))
+	}
+	p.lastSurgeFailed = p.surgeFailed(ctx, h)
+	if raise, waiting := p.decideSurge(h); !raise {
+		return p.waitFor(waiting)
+	}
+	if claimed, err := p.claimSurge(ctx); !claimed {
+		return err
+	}
+	return p.addMember(ctx, h)
+}
+
+// claimSurge reports whether the member may surge. Once standby is claimed there is nothing to wait for: standby brings the replacement.
+func (p *pass) claimSurge(ctx context.Context) (bool, error) {
+	claimed, err := p.claimIn(ctx, p.plan.Mode, func(r *record.Record) bool {
+		if r.Work.Standby || steering(r.Work, p.Clock.Now()) { // An overlapping pass may have begun that.
+			return false
 		}
-		return p.addMember(ctx, h)
+		r.Work.Surges = max(r.Work.Surges, 1)
+		return true
 	})
+	if !claimed {
+		return false, p.unlessOvertaken(p.journal.view().Work.Standby, err)
+	}
+	return true, nil
 }
 
 // surgeUrgently surges for an urgent retirement whose standby is deferred.
@@ -61,7 +69,11 @@ func (p *pass) surgeUrgently(ctx context.Context) error {
 	if !p.needsStandby() {
 		return nil
 	}
-	if err := p.surge(ctx); !errors.Is(err, group.ErrRefused) {
+	surge := p.surge
+	if p.joinsStorm() {
+		surge = p.surgeInStorm
+	}
+	if err := surge(ctx); !errors.Is(err, group.ErrRefused) && !errors.Is(err, errNoSurge) {
 		return err
 	}
 	if p.inNodeGroup() {

@@ -21,6 +21,9 @@ func (p *pass) returnSurge(ctx context.Context) error {
 	if p.record.Work.Surges == 0 {
 		return nil
 	}
+	if p.record.Storm && p.readLedger(ctx) == nil && p.ledger.NeedsNothingOf(p.entry.ID) { // That spares it a turn at the lock.
+		return nil
+	}
 	return p.withGroup(ctx, 0, func(ctx context.Context, h *ledger.Held) error {
 		work := p.journal.view().Work // Maintenance that is urgent from the start surges before it has a Began.
 		return p.handBack(ctx, h, p.entry.ID, clock.Earliest(work.Began, work.LastSurge))

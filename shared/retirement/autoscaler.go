@@ -111,9 +111,7 @@ func (o *observation) toProtect() []node.Node {
 // protectReplacement keeps cluster-autoscaler from removing the capacity that the retirement has added.
 func (p *pass) protectReplacement(ctx context.Context) error {
 	for _, n := range p.toProtect() {
-		if p.record.Work.Surges == 0 {
-			p.journal.later(func(r *record.Record) bool { return set(&r.Work.Protected, true) })
-		}
+		p.journal.later(func(r *record.Record) bool { return set(&r.Work.Protected, true) })
 		if _, err := drain.Protect(ctx, p.cluster, n, p.entry.ID); err != nil {
 			return err
 		}
@@ -121,9 +119,10 @@ func (p *pass) protectReplacement(ctx context.Context) error {
 	return nil
 }
 
-// unprotectNodes undoes protectReplacement.
+// unprotectNodes undoes protectReplacement. A pass that was killed may not have recorded that, so any member that has surged
+// looks. In a storm that would be a list of all Nodes for each, and a sweep finds what is missed.
 func (p *pass) unprotectNodes(ctx context.Context) error {
-	if work := p.journal.view().Work; work.Surges == 0 && !work.Protected {
+	if rec := p.journal.view(); !rec.Work.Protected && (rec.Work.Surges == 0 || rec.Storm) {
 		return nil
 	}
 	errs := []error{p.readNodes(ctx)}

@@ -93,7 +93,7 @@ func (o *observation) urgent() *decision {
 		when(o.ran(surgeUrgently) && !o.inNodeGroup(), o.inPhase(record.Standby, o.standbyOnceReplaced())),
 		when(groupIsStale, o.need(rereadGroup).with(func(d *decision) { d.unhurried = o.imminent() && o.record.Work.InStandby })),
 		// An instance with no Node may run work that Drover cannot see. It stays until it is replaced, or until its deadline.
-		when(!o.hasNode() && o.inOurStandby() && o.now.Before(deadline), o.awaitCapacity(o.group, ledger.Ledger{}, deadline)),
+		when(!o.hasNode() && o.inOurStandby() && o.now.Before(deadline), o.awaitCapacity(o.shortfall(o.group, ledger.Ledger{}), deadline)),
 		o.nextInPhase(),
 	)
 }
@@ -104,7 +104,7 @@ func (o *observation) replacementStep() step {
 	case o.plan.Lead.Cause == event.ScaleIn || o.entry.Group == "",
 		known && !o.needsStandby(),
 		!known && o.record.Work.Standby && o.record.Work.InStandby,
-		o.record.SharesCalls() && o.now.Sub(o.record.Work.StandbyAsked) < storm.BatchLife, // Its batch may be under way.
+		o.record.Storm && o.now.Sub(o.record.Work.StandbyAsked) < storm.BatchLife, // Its batch may be under way.
 		o.goingDown() && o.record.Work.Surges == 0:
 		return ""
 	case o.defersStandby() || o.inNodeGroup():

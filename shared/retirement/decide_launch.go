@@ -139,7 +139,24 @@ func (o *observation) standbyOnceReplaced() *decision {
 	if d := o.need(rereadGroup); d != nil || !o.inService() || o.succeeded(enterStandby) || o.record.Work.InStandby {
 		return d
 	}
+	return cmp.Or(o.yieldToScaleDown(), o.awaitSurged(), o.need(enterStandby))
+}
+
+// awaitSurged waits, no longer than until standby is due, for the group to be Ready without the members that have surged.
+func (o *observation) awaitSurged() *decision {
+	due := o.standbyDue()
+	switch {
+	case !o.record.Storm:
+		return cmp.Or(o.need(readLedger), o.awaitCapacity(o.shortfallOfSurged(), due))
+	case !o.succeeded(readShortfall):
+		return o.need(readShortfall).with(func(d *decision) { d.by = due })
+	default:
+		return when(o.sharedShortfall != "", &decision{waiting: o.sharedShortfall, by: due, unhurried: true})
+	}
+}
+
+func (o *observation) shortfallOfSurged() string {
 	g := o.group
 	g.Desired = max(g.Desired, o.ledger.Desired) // The group may not show the surge yet.
-	return cmp.Or(o.yieldToScaleDown(), o.need(readLedger), o.awaitCapacity(g, o.ledger, o.standbyDue()), o.need(enterStandby))
+	return o.shortfall(g, o.ledger)
 }

@@ -76,9 +76,8 @@ func (o *observation) decideSurge(h *ledger.Held) (raise bool, waiting string) {
 	}
 }
 
-// awaitCapacity waits, no longer than the deadline, until the group is Ready without the member.
-func (o *observation) awaitCapacity(g group.Group, l ledger.Ledger, deadline time.Time) *decision {
-	short := o.shortfall(g, l)
+// awaitCapacity waits, no longer than the deadline, until the Nodes show no shortfall.
+func (o *observation) awaitCapacity(short string, deadline time.Time) *decision {
 	wait := cmp.Or(o.need(readNodes), when(short != "", &decision{waiting: short}))
 	return wait.with(func(d *decision) { d.by = deadline })
 }

@@ -81,12 +81,10 @@ func (o *observation) terminateOnceReplaced() *decision {
 	if d := o.need(rereadGroup); d != nil || !o.needsStandby() || o.succeeded(enterStandby) {
 		return d
 	}
-	g := o.group
-	g.Desired = max(g.Desired, o.ledger.Desired) // The group may not show the surge yet.
-	mayServe := (!o.hasNode() || g.HasTargetGroups) && o.record.Work.Surges > 0 && o.now.Before(o.standbyDue())
+	mayServe := (!o.hasNode() || o.group.HasTargetGroups) && o.record.Work.Surges > 0 && o.now.Before(o.standbyDue())
 	return cmp.Or(
 		o.yieldToScaleDown(),
-		when(mayServe, cmp.Or(o.need(readLedger), o.awaitCapacity(g, o.ledger, o.standbyDue()))),
+		when(mayServe, o.awaitSurged()),
 		o.awaitDeregistration(),
 		o.need(enterStandby),
 	)

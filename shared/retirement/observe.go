@@ -52,6 +52,8 @@ type observation struct {
 	// ledger is as last read or written. surged is the group as the surge saw it, under its lock.
 	ledger ledger.Ledger
 	surged group.Group
+	// sharedShortfall is shortfallOfSurged, as a member of the same storm has just seen it.
+	sharedShortfall string
 	// lastSurgeFailed means that the member's surge has been overwritten, after a launch that failed.
 	lastSurgeFailed bool
 	// cappedUntil is when the group's cap next allows a rebalance replacement, if it allows none now.
@@ -160,7 +162,7 @@ func (p *pass) useNode(at locatedNode, err error) error {
 
 func (p *pass) readGroup(ctx context.Context) error {
 	read := p.Fleet.Group
-	if p.journal.view().SharesCalls() {
+	if p.journal.view().Storm {
 		read = func(ctx context.Context, _ string) (group.Group, error) {
 			return p.sharedReads().Group(ctx, p.Clock.Now().Add(-storm.Recent), func(g group.Group) bool {
 				m, _ := g.Member(p.entry.ID)

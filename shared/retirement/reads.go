@@ -68,7 +68,7 @@ func (s *Service) startInstanceRead(ctx context.Context, r *reads, rec record.Re
 		return
 	}
 	r.work = rec.Work
-	if r.storm == nil && rec.Open() && rec.SharesCalls() && !s.readOnly() {
+	if r.storm == nil && rec.Open() && rec.Storm && !s.readOnly() {
 		r.storm = s.stormReads(rec.Instance.Group)
 	}
 	shared, since := r.storm, r.began.Add(-r.maxAge)

@@ -20,6 +20,7 @@ const (
 	readMoving    step = "readMoving"
 	readRoom      step = "readRoom"
 	readNodeGroup step = "readNodeGroup"
+	readShortfall step = "readShortfall"
 	confirmDue    step = "confirmDue"
 	rehearse      step = "rehearse"
 	awaitStandby  step = "awaitStandby"
@@ -83,7 +84,7 @@ var actions = map[step]func(*pass, context.Context) error{
 	readNodes: (*pass).readNodes, rereadNodes: (*pass).readNodes,
 	readLaunches: (*pass).readLaunches, rehearse: (*pass).rehearse, awaitStandby: (*pass).awaitStandby,
 	readCapacity: (*pass).readCapacity, readMoving: (*pass).readMoving, readRoom: (*pass).readRoom,
-	readNodeGroup: (*pass).readNodeGroup,
+	readNodeGroup: (*pass).readNodeGroup, readShortfall: (*pass).readShortfall,
 
 	noteNotice: (*pass).noteNotice, noteUrgent: (*pass).noteUrgent, noteAdvised: (*pass).noteAdvised, noteLostTag: (*pass).noteLostTag,
 	noteReplacement: (*pass).noteReplacement, noteMissed: (*pass).noteMissed, noteReleased: (*pass).noteReleased,

@@ -23,7 +23,7 @@ type warning struct {
 
 // startWarning stores a warning as its group's latest, unless that has begun already.
 func (s *Service) startWarning(ctx context.Context, r *reads, n event.Notice, e record.Entry) {
-	if r.warning != nil || e.Group == "" || e.NodeGroup != "" || !e.Permit(s.Settings).Allows(group.Record) {
+	if r.warning != nil || e.Group == "" || !e.Permit(s.Settings).Allows(group.Record) {
 		return
 	}
 	w := storm.Warning{InstanceID: r.id, Offering: fmt.Sprintln(n.Cause, e.Type, e.Zone), At: s.Clock.Now()}

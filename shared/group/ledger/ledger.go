@@ -73,8 +73,10 @@ type Surge struct {
 type Intent struct {
 	InstanceID string `json:"instanceId"`
 	// Units is what the instance's surge becomes; zero hands it back.
-	Units   int `json:"units"`
-	Desired int `json:"desired"`
+	Units int `json:"units"`
+	// Batch is Units for each member of a change that several share.
+	Batch   map[string]int `json:"batch,omitempty"`
+	Desired int            `json:"desired"`
 	// Max is the maximum that goes with it; zero leaves it.
 	Max int `json:"max"`
 	// Slow means that the call takes effect only once EC2 has launched an instance.
@@ -113,10 +115,9 @@ func (l Ledger) Replacing() bool {
 func (l Ledger) LeavesZones() bool { return l.Evacuating || len(l.Shifted) > 0 }
 
 func (l *Ledger) apply(i Intent) {
-	if i.Units == 0 {
-		delete(l.Surges, i.InstanceID)
-	} else {
-		l.Surges[i.InstanceID] = Surge{Units: i.Units}
+	l.setSurge(i.InstanceID, i.Units)
+	for id, units := range i.Batch {
+		l.setSurge(id, units)
 	}
 	if i.EndsSurges {
 		clear(l.Surges)
@@ -125,6 +126,14 @@ func (l *Ledger) apply(i Intent) {
 		l.RaisedMax = i.Max
 	}
 	l.Desired, l.Wrote, l.Intent = i.Desired, i.Desired, nil
+}
+
+func (l *Ledger) setSurge(id string, units int) {
+	if units == 0 {
+		delete(l.Surges, id)
+	} else {
+		l.Surges[id] = Surge{Units: units}
+	}
 }
 
 // tookEffect reports whether the group shows an intended change. One that leaves desired capacity as it is shows only in the maximum.

@@ -20,9 +20,15 @@ const (
 	MaxTerminate = 100
 )
 
-// A replacement waits for its standby, and nothing waits for the others. Forty IDs keep a batch within one write unit.
+// A replacement waits for its standby or its surge, and nothing waits for a termination or the index. Forty IDs keep a batch within one write unit.
 // A batch for standby is taken before it is full, since more members join it meanwhile.
-var batchings = map[Call]batching{EnterStandby: {MaxStandby - 4, 500 * time.Millisecond}, Terminate: {40, 3 * time.Second}, Index: {40, 3 * time.Second}}
+var batchings = map[Call]batching{
+	EnterStandby: {MaxStandby - 4, 500 * time.Millisecond},
+	Surge:        {40, 500 * time.Millisecond},
+	HandBack:     {2*MaxStandby - 4, time.Second},
+	Terminate:    {40, 3 * time.Second},
+	Index:        {40, 3 * time.Second},
+}
 
 const (
 	// takeover is how long past its window any member takes a batch, since its lead may have died.

@@ -27,7 +27,7 @@ const (
 )
 
 // The reads, by the names under which the table keeps their answers.
-const groupRead, instancesRead, launchesRead = "members", "instances", "launches"
+const groupRead, instancesRead, launchesRead, shortfallRead, hookRead = "members", "instances", "launches", "shortfall", "hook"
 
 // Fleet is EC2 and Auto Scaling.
 type Fleet interface {
@@ -37,6 +37,7 @@ type Fleet interface {
 	// InstancesOf lists the instances that have the group's tag.
 	InstancesOf(ctx context.Context, group string) ([]group.Instance, error)
 	Launches(ctx context.Context, group string, since time.Time) ([]group.Launch, error)
+	HookLimit(ctx context.Context, group string) (time.Duration, error)
 }
 
 // Reads has one member call AWS for all of its group, and hands the answer to the others through the table. It is for one pass.
@@ -79,6 +80,18 @@ func (r *Reads) Launches(ctx context.Context, since, asked time.Time) ([]group.L
 	all, err := share(ctx, r, launchesRead, func(_ []group.Launch, at time.Time) bool { return !at.Before(asked) },
 		func([]group.Launch) ([]group.Launch, error) { return r.fleet.Launches(ctx, r.group, time.Time{}) })
 	return slices.DeleteFunc(all, func(l group.Launch) bool { return l.Began.Before(since) }), err
+}
+
+// HookLimit is Fleet.HookLimit, from a call within the last minute.
+func (r *Reads) HookLimit(ctx context.Context) (time.Duration, error) {
+	good := func(_ time.Duration, at time.Time) bool { return r.clock.Now().Sub(at) <= time.Minute }
+	return share(ctx, r, hookRead, good, func(time.Duration) (time.Duration, error) { return r.fleet.HookLimit(ctx, r.group) })
+}
+
+// Shortfall returns what ask has returned for any member within Recent. It spares each a list of the cluster's Nodes.
+func (r *Reads) Shortfall(ctx context.Context, ask func() (string, error)) (string, error) {
+	since := r.clock.Now().Add(-Recent)
+	return share(ctx, r, shortfallRead, func(_ string, at time.Time) bool { return !at.Before(since) }, func(string) (string, error) { return ask() })
 }
 
 // listed is an instance in the shared answer. Ended is when it was first seen terminated.

@@ -43,6 +43,9 @@ type Call string
 const (
 	EnterStandby Call = "enter-standby"
 	Terminate    Call = "terminate"
+	// Surge raises desired capacity, and HandBack is EnterStandby with a decrement. Both are made under the group's lock.
+	Surge    Call = "surge"
+	HandBack Call = "hand-back"
 	// Index describes instances that have just started. Only that shows their groups, so its batch is for the group "".
 	Index Call = "index"
 )

@@ -67,7 +67,7 @@ type Record struct {
 	LostTag bool `json:"disowned"`
 	Work    Work `json:"work"`
 	Hook    Hook `json:"hook"`
-	// Storm means that other members of its group were warned just before it.
+	// Storm means that other members of its group were warned just before it, so it shares its calls with them.
 	Storm bool `json:"storm,omitempty"`
 	// Queued means that the group's ledger may hold a ticket or a slot for the instance.
 	Queued bool `json:"queued"`
@@ -112,7 +112,7 @@ type Work struct {
 	// Surges counts the times that desired capacity was raised for the instance.
 	Surges    int       `json:"surges"`
 	LastSurge time.Time `json:"lastSurge,omitzero"`
-	// Protected means that a replacement for which there was no surge may be protected from scale-down.
+	// Protected means that a replacement may be protected from scale-down.
 	Protected bool `json:"protected,omitempty"`
 	// Steered is when a short standby was claimed, to have the group launch in the member's zone.
 	Steered time.Time `json:"steered,omitzero"`
@@ -215,11 +215,6 @@ func (r *Record) Close(o Outcome, now time.Time) {
 
 // BeingTerminated reports whether Drover has drained the member and claimed its termination. One that has been started again may have new pods.
 func (r Record) BeingTerminated() bool { return r.Open() && r.Work.Terminate && r.RestartedAt.IsZero() }
-
-// SharesCalls reports whether the retirement shares its calls with other members. One that has surged needs fresh reads, under the group's lock.
-func (r Record) SharesCalls() bool {
-	return r.Storm && r.Work.Surges == 0 && r.Instance.NodeGroup == ""
-}
 
 // Stranded reports whether Drover put the member in standby and the retirement has ended without terminating it.
 func (r Record) Stranded(m group.Member) bool {
