@@ -52,8 +52,5 @@ func (s *Service) releaseOwnHook(ctx context.Context, n event.Notice, rec record
 	if !rec.Instance.Permit(s.Settings).Under(pauses).Allows(group.UrgentWork) {
 		return errPaused
 	}
-	if err := s.Fleet.ReleaseHook(ctx, n.Group, n.InstanceID); !errors.Is(err, group.ErrNotFound) {
-		return err
-	}
-	return nil
+	return s.releaseHookOf(ctx, n)
 }

@@ -260,6 +260,11 @@ func (s *Service) releaseUnusedHook(ctx context.Context, n event.Notice, in inta
 	if err != nil || !s.Settings.PermitGroup(g, cmp.Or(in.entry.Cluster, in.cluster)).Under(pauses).Allows(group.ReleaseHook) {
 		return err
 	}
+	return s.releaseHookOf(ctx, n)
+}
+
+// releaseHookOf completes the hook that a scale-in waits at, unless that has been done.
+func (s *Service) releaseHookOf(ctx context.Context, n event.Notice) error {
 	if err := s.Fleet.ReleaseHook(ctx, n.Group, n.InstanceID); !errors.Is(err, group.ErrNotFound) {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/group/ledger"
 	"github.com/drover-fleet/drover/shared/retirement/record"
+	"github.com/drover-fleet/drover/shared/retry"
 )
 
 // This file has what differs in an EKS managed node group, which Drover only resizes and terminates members of.
@@ -119,6 +120,9 @@ func (p *pass) terminateInService(ctx context.Context) error {
 			intent := h.HandBack(member)
 			intent.Slow = true
 			err = h.Change(ctx, intent, func() error { return p.Fleet.TerminateAndDecrement(ctx, id) })
+			if errors.Is(err, retry.ErrThrottled) { // The one attempt was refused, so the others need not wait for it to show.
+				h.Intent = nil
+			}
 		} else if err = p.Fleet.Terminate(ctx, id); err == nil {
 			delete(h.Surges, id)
 		}

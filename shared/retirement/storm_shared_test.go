@@ -66,9 +66,7 @@ func TestMembersWarnedTogetherShareTheirReadsAndTheirTermination(t *testing.T) {
 				if reads, ends := calls("Groups.Group"), calls("Groups.Terminate"); reads > c.mostReads || ends > c.mostEnds {
 					w.Errorf("%d reads of the group, and %d members terminated alone", reads, ends)
 				}
-				if got := w.kube.Writes("evict"); len(got) != members || len(w.kube.Writes("delete")) > 0 {
-					w.Errorf("the evictions are %v, want one for each member's pod", got)
-				}
+				w.wantEachPodEvicted(ids)
 			})
 		})
 	}

@@ -157,7 +157,11 @@ func (l *Ledger) reconcile(g group.Group, now time.Time) bool {
 	if l.Intent != nil && l.Intent.Slow && now.Sub(l.Changed) < slowCall {
 		return false
 	}
-	if l.Intent = nil; g.Desired < l.Desired && g.Autoscaled() {
+	// Any call may yet take effect after its caller has given up. Taken for the owner's, it would keep every surge for good.
+	if g.Desired != l.Desired || now.Sub(l.Changed) >= slowCall {
+		l.Intent = nil
+	}
+	if g.Desired < l.Desired && g.Autoscaled() {
 		l.dropTakenBack(g)
 	}
 	if g.Desired != l.Desired {

@@ -3,6 +3,8 @@ package ledger
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -74,5 +76,39 @@ func TestASlowAnswerFromBeforeASurgeIsNotTakenForTheOwnersResize(t *testing.T) {
 	err := Hold(t.Context(), g, func() time.Time { return g.now }, "web", func(ctx context.Context, h *Held) error { return h.ReadGroup(ctx, g) })
 	if !errors.Is(err, ErrBusy) || g.ledger.Surges["i-1"] != (Surge{Units: 1}) {
 		t.Errorf("got %v and %+v", err, g.ledger)
+	}
+}
+
+func TestASurgeThatShowsLateIsStillDrovers(t *testing.T) {
+	changed := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	l := Ledger{Surges: map[string]Surge{"i-1": {Units: 1}}, Desired: 4, Wrote: 4, Changed: changed, Intent: &Intent{Batch: map[string]int{"i-2": 1, "i-3": 2}, Desired: 7}}
+	if !l.reconcile(group.Group{Desired: 4}, changed.Add(6*time.Second)) {
+		t.Error("a call that has not shown holds the others up")
+	}
+	l.reconcile(group.Group{Desired: 7}, changed.Add(12*time.Second))
+	if _, _, desired := l.OwnerSize(group.Group{Desired: 7}); desired != 3 {
+		t.Errorf("the owner's desired capacity is %d, by %+v", desired, l)
+	}
+}
+
+func TestABatchChangesTheSizeOnlyByWhatItsMembersNeedOrOwe(t *testing.T) {
+	members := []group.Member{{ID: "gone", Lifecycle: group.Standby, Weight: 1}}
+	for _, id := range []string{"a", "b", "kept", "new"} {
+		members = append(members, group.Member{ID: id, Lifecycle: group.InService, Weight: 2})
+	}
+	all := []string{"a", "b", "gone", "kept", "new", "unknown"}
+	h := Held{
+		Ledger: Ledger{Surges: map[string]Surge{"a": {Units: 2}, "b": {Units: 3}, "kept": {Units: 2, Kept: true}}},
+		Group:  group.Group{Desired: 15, Members: members}, now: time.Now,
+	}
+	if got := h.SurgeFor(all); got.Desired != 17 || !maps.Equal(got.Batch, map[string]int{"new": 2}) {
+		t.Errorf("the surge is %+v", got)
+	}
+	if got, others := h.HandBackFor(all); got.Desired != 11 || !maps.Equal(got.Batch, map[string]int{"a": 0, "b": 1}) || !slices.Equal(others, []string{"kept", "new"}) {
+		t.Errorf("the hand-back is %+v, and leaves %v", got, others)
+	}
+	h.Group.Min = 12
+	if got, others := h.HandBackFor(all); got.Desired != 13 || !slices.Equal(others, []string{"b", "kept", "new"}) {
+		t.Errorf("above a minimum of 12 the hand-back is %+v, and leaves %v", got, others)
 	}
 }

@@ -15,8 +15,8 @@ const (
 	lease = 30 * time.Second
 	// holdLimit is how long a holder may work, so that none of its calls outlasts its lease.
 	holdLimit = 15 * time.Second
-	// unlockTime bounds the last write, which is made even if the holder's context has ended.
-	unlockTime = time.Second
+	// unlockTime bounds the last write, which is made even if the holder's context has ended. It leaves time to try again while the table throttles.
+	unlockTime = 3 * time.Second
 )
 
 // ErrBusy means that another writer holds the group's lock.
