@@ -15,6 +15,7 @@ var (
 	stormShare       = flag.Int("storm-share", 100, "the percentage of each quota that the storm has")
 	stormKind        = flag.String("storm-groups", "plain", "the kind of the storm's groups: plain, target-groups, rebalancing or node-groups")
 	stormAutoscaled  = flag.Bool("storm-autoscaler", true, "hand those groups to cluster-autoscaler")
+	stormGroups      = flag.Int("storm-group-size", stormGroupSize, "how many members each of those groups has")
 	stormTraced      = flag.Bool("storm-trace", false, "print each step of a storm")
 )
 
@@ -26,7 +27,7 @@ func stormTrace() io.Writer {
 }
 
 func TestInAStormEveryNodeIsDrainedAndReplacedOnce(t *testing.T) {
-	s := storm{nodes: *stormSize, clusters: *stormClusters, quotas: DefaultQuotas(), autoscaled: *stormAutoscaled, kind: *stormKind}
+	s := storm{nodes: *stormSize, clusters: *stormClusters, groupSize: *stormGroups, quotas: DefaultQuotas(), autoscaled: *stormAutoscaled, kind: *stormKind}
 	s.quotas.Concurrency = *stormConcurrency
 	s.quotas = s.quotas.share(*stormShare)
 	l := s.play(t)
@@ -50,15 +51,17 @@ func TestInAStormEveryNodeIsDrainedAndReplacedOnce(t *testing.T) {
 	}
 }
 
-// Without an autoscaler, nothing lowers desired capacity while the members wait for their replacements.
-func TestTheMembersOfGroupsWithTargetGroupsSurgeAndEnterStandbyTogether(t *testing.T) {
-	const nodes = 60
-	l := storm{nodes: nodes, quotas: DefaultQuotas(), kind: "target-groups"}.play(t)
-	if len(l.evicted) != nodes || l.cutShort > 0 || l.launched != nodes || len(l.standby) != nodes {
-		t.Errorf("%d nodes were drained and %d put in standby, %d were launched, and %d pods cut short", len(l.evicted), len(l.standby), l.launched, l.cutShort)
-	}
-	if resizes := l.usage.perNode("autoscaling:SetDesiredCapacity"); resizes > 0.2 || l.standbyCalls > nodes/5 {
-		t.Errorf("%.2f resizes for each node, and %d calls of EnterStandby", resizes, l.standbyCalls)
+func TestMembersThatSurgeDoSoTogether(t *testing.T) {
+	const nodes = 50
+	for _, s := range []storm{{kind: "target-groups"}, {kind: "target-groups", autoscaled: true}, {kind: "node-groups"}} {
+		s.nodes, s.quotas = nodes, DefaultQuotas()
+		l := s.play(t)
+		if len(l.evicted) != nodes || l.cutShort > 0 || l.launched != nodes {
+			t.Errorf("%+v: %d nodes were drained, %d were launched, and %d pods cut short", s, len(l.evicted), l.launched, l.cutShort)
+		}
+		if resizes := l.usage.perNode("autoscaling:SetDesiredCapacity"); resizes > 0.2 || l.standbyCalls > nodes/5 {
+			t.Errorf("%+v: %.2f resizes for each node, and %d calls of EnterStandby", s, resizes, l.standbyCalls)
+		}
 	}
 }
 

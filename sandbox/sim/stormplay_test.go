@@ -15,8 +15,9 @@ import (
 
 // storm warns every node of an indexed fleet at once, with every function cold.
 type storm struct {
-	nodes, clusters int
-	quotas          Quotas
+	// groupSize is stormGroupSize if it is zero.
+	nodes, clusters, groupSize int
+	quotas                     Quotas
 	// The services that are down answer nothing for a minute.
 	down []string
 	// autoscaled hands each group to cluster-autoscaler.
@@ -82,9 +83,10 @@ func (l stormLog) see(c *call, since time.Duration, answered map[*invocation]boo
 }
 
 func (s storm) addGroups(w *World) {
-	for n := 0; n < s.nodes; n += stormGroupSize {
-		name, size := fmt.Sprint("web", n), min(stormGroupSize, s.nodes-n)
-		g := Group{Name: name, Cluster: fmt.Sprint("east", n/stormGroupSize%cmp.Or(s.clusters, 1)), Size: size, Hook: true, TargetGroup: s.kind == "target-groups", CapacityRebalance: s.kind == "rebalancing"}
+	groupSize := cmp.Or(s.groupSize, stormGroupSize)
+	for n := 0; n < s.nodes; n += groupSize {
+		name, size := fmt.Sprint("web", n), min(groupSize, s.nodes-n)
+		g := Group{Name: name, Cluster: fmt.Sprint("east", n/groupSize%cmp.Or(s.clusters, 1)), Size: size, Hook: true, TargetGroup: s.kind == "target-groups", CapacityRebalance: s.kind == "rebalancing"}
 		for left := stormPods * size; left > 0; left -= stormReplicas {
 			g.Workloads = append(g.Workloads, memcluster.Workload{Name: fmt.Sprint(name, "-", left), Replicas: min(stormReplicas, left), Exit: stormExit})
 		}

@@ -19,6 +19,8 @@ import (
 const (
 	// batchPoll is how long a member gives its batch, before it looks in the ledger for its surge.
 	batchPoll = 2 * time.Second
+	// batchPatience is how long a batch waits for the lock. It outlasts the time that a ledger gives a failed call to show.
+	batchPatience = 7 * time.Second
 	// aimPatience is how long a member with no volumes waits for the lock, to have its replacement launched in its zone.
 	aimPatience = 2 * time.Second
 	// surgeLimit is how long after its warning a member whose batches bring no surge enters standby instead.
@@ -51,12 +53,12 @@ func (p *pass) surgeUnlessBatched(ctx context.Context) error {
 		return err
 	}
 	work := p.journal.view().Work
-	_, surged := p.ledger.Surges[p.entry.ID]
+	own, surged := p.ledger.Surges[p.entry.ID]
 	// Only the holder of the lock finds out which surges a lower desired capacity has ended.
 	lowered := p.group.Desired < p.ledger.Desired && p.began.Sub(p.ledger.Changed) > 2*storm.Lately
 	switch {
 	case surged && !lowered:
-		if work.LastSurge.IsZero() {
+		if work.LastSurge.IsZero() && own.Units > 0 {
 			p.noteSurge("", "raised the desired capacity of %s, with other members", p.entry.Group)
 		}
 		return nil
@@ -116,7 +118,7 @@ func (p *pass) handBackInBatch(ctx context.Context) error {
 		}
 		return nil
 	})
-	if errors.Is(err, group.ErrWrongState) { // A member has left service since the read, and the others join another batch.
+	if errors.Is(err, group.ErrWrongState) { // The members join another batch.
 		err = nil
 	}
 	return errors.Join(err, p.waitFor(awaitsStandby))
@@ -133,19 +135,30 @@ func (p *pass) handBackTogether(ctx context.Context, h *ledger.Held, ids []strin
 		return nil
 	}
 	for _, id := range others {
-		delete(h.Surges, id)
+		h.EndSurge(id)
 	}
 	return p.Fleet.EnterStandby(ctx, h.Name, others, false)
 }
 
-// withGroupForBatch is withGroup, but waits for the lock even in a pass that does not watch, since other members count on it.
-func (p *pass) withGroupForBatch(ctx context.Context, do func(context.Context, *ledger.Held) error) error {
+// withGroupForBatch is withGroup for a change that other members count on. It waits for the lock even in a pass that does not
+// watch. A member that has left service since the read fails the call for all, so it then reads the group and tries again.
+func (p *pass) withGroupForBatch(ctx context.Context, do func(context.Context, *ledger.Held) error) (err error) {
 	if err := p.checkPausesForStandby(ctx); err != nil {
 		return err
 	}
-	giveUp := p.Clock.Now().Add(shortestWait)
-	again := func() bool { return p.Clock.Now().Before(giveUp) && p.Clock.Sleep(ctx, lockPoll) == nil }
-	return retry.Policy{On: ledger.ErrBusy, Wait: again}.Do(func() error { return p.withGroup(ctx, 1, do) })
+	giveUp := p.Clock.Now().Add(batchPatience)
+	again := func() bool {
+		return (errors.Is(err, ledger.ErrBusy) || errors.Is(err, group.ErrWrongState)) && p.Clock.Now().Before(giveUp) && p.Clock.Sleep(ctx, lockPoll) == nil
+	}
+	return retry.Policy{Wait: again}.Do(func() error {
+		err = p.withGroup(ctx, 1, func(ctx context.Context, h *ledger.Held) error {
+			if !p.mayChange(h.Group) { // The members went by a shared read of its tags.
+				return nil
+			}
+			return do(ctx, h)
+		})
+		return err
+	})
 }
 
 // readShortfall has one member of a storm list the Nodes, and tell the others whether their group is Ready without them.

@@ -133,17 +133,13 @@ func rebalancesItself(g group.Group, m group.Member, r record.Record) bool {
 func (o *observation) urgentDrainLeft() *decision {
 	failed, p := o.failed(drainUrgently) || o.failed(requestStandby), o.progress
 	hook, atHook := o.record.AtHook()
-	var exited time.Time // No pod gains from a pass before then.
-	if !p.ExitsBy.IsZero() && !p.Overdue {
-		exited = clock.Earliest(p.ExitsBy.Add(time.Second), o.plan.Lead.Deadline.Add(-crowdedWait))
-	}
 	switch {
 	case failed && !o.failed(drainUrgently) && (p.Drained || !o.hasNode()):
 		return o.inPhase(record.Standby, &decision{by: p.Next})
 	case failed && o.imminent() && !p.Drained && (o.failed(drainUrgently) || !o.crowded):
 		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: o.now})
-	case o.crowded && !failed && o.now.Before(exited):
-		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: clock.Earliest(exited.Add(wakeEarly), p.Next), unhurried: true})
+	case o.crowded && !failed && o.now.Before(o.idleUntil()):
+		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: clock.Earliest(o.idleUntil().Add(wakeEarly), p.Next), unhurried: true})
 	case failed || (o.hasNode() && !p.Drained && !p.Overdue):
 		return o.inPhase(record.Draining, &decision{waiting: p.Waiting, by: p.Next})
 	case !o.hasNode() && atHook && o.record.Node == "" && o.entry.Cluster != "" &&
@@ -151,6 +147,23 @@ func (o *observation) urgentDrainLeft() *decision {
 		return &decision{waiting: "its Node to register"}
 	default:
 		return nil
+	}
+}
+
+// idleUntil is how long a pass would have nothing to do, since the replacement has been
+// asked for and the pods only have to exit. It is the zero time if that is not so.
+func (o *observation) idleUntil() time.Time {
+	if o.progress.ExitsBy.IsZero() || o.progress.Overdue || !o.membersKnown() {
+		return time.Time{}
+	}
+	until := clock.Earliest(o.progress.ExitsBy.Add(time.Second), o.plan.Lead.Deadline.Add(-crowdedWait))
+	switch {
+	case !o.needsStandby():
+		return until
+	case o.defersStandby() && !o.record.Work.LastSurge.IsZero():
+		return clock.Earliest(until, o.standbyDue())
+	default:
+		return time.Time{}
 	}
 }
 

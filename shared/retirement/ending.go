@@ -16,7 +16,7 @@ func (s *Service) followTermination(ctx context.Context, n event.Notice, r *read
 	if n.Cause != event.ScaleIn && n.Cause != event.InstanceTerminated {
 		return Result{}, false, nil
 	}
-	stored, err := r.stored.within(tableTimeout)
+	stored, err := s.awaitStored(ctx, r, tableTimeout)
 	rec := stored.record
 	if err != nil || !rec.BeingTerminated() || n.ToWarmPool || !rec.Instance.Permit(s.Settings).Allows(group.UrgentWork) {
 		return Result{}, false, nil //nolint:nilerr // The usual way copes with a table that fails.

@@ -209,7 +209,7 @@ func (s *Service) resume(ctx context.Context, t *ExecutionState) (nextPass, erro
 	defer cancel()
 	canDoWithout := t.Urgent != nil && trustsIndex(t.Urgent.Notice, s.Clock.Now()) && !s.readOnly()
 	r := s.startLoad(ctx, t.InstanceID, canDoWithout)
-	if !r.stored.endsWithin(tableTimeout) {
+	if _, err := s.awaitStored(ctx, r, tableTimeout); err != nil {
 		s.startInstanceRead(ctx, r, record.Record{})
 	}
 	had, err := r.stored.wait()

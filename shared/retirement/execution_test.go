@@ -97,9 +97,8 @@ func TestDryRunPausesARetirementThatIsUnderWay(t *testing.T) {
 		w.handle(maintenance("upcoming", 72*hour+10*minute, id))
 		w.with(func() { w.executions[0].abort() })
 		time.Sleep(20 * minute)
-		dry := *w.service
-		dry.Settings.DryRun = true
-		if turn, err := dry.Step(w.ctx, retirement.ExecutionState{InstanceID: id, Generation: 1}); err != nil || turn.Done {
+		w.service.Settings.DryRun = true
+		if turn, err := w.service.Step(w.ctx, retirement.ExecutionState{InstanceID: id, Generation: 1}); err != nil || turn.Done {
 			w.Errorf("Step = %+v, %v", turn, err)
 		}
 		w.wantUntouched()

@@ -38,6 +38,9 @@ func (s *Service) indexStarted(ctx context.Context, id string) (Result, error) {
 		found, err = s.Fleet.Instances(ctx, ids)
 		return err
 	})
+	if len(found) < len(ids) {
+		s.Log.WarnContext(ctx, "instances left for a sweep to index", "instances", len(ids)-len(found), "err", err)
+	}
 	errs := parallel.Each(found, parallelNotices, func(_ int, i group.Instance) error { _, err := s.index(ctx, i.ID, i, nil); return err })
 	return Result{Action: Deferred}, errors.Join(append(errs, err)...)
 }

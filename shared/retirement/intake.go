@@ -78,10 +78,11 @@ func (s *Service) beginReads(ctx context.Context, n event.Notice, r *reads) {
 	if r.skipMembers, r.maxAge = n.Cause.Traits().Warning, 0; r.skipMembers {
 		r.maxAge = storm.Recent
 	}
-	had, _ := r.stored.within(r.began.Add(indexHeadStart).Sub(s.Clock.Now()))
+	had, _ := s.awaitStored(ctx, r, indexHeadStart)
 	if had.record.Outcome == record.Removed {
 		return
 	}
+	s.startPauses(ctx, r)
 	rec := had.record
 	if !rec.Open() {
 		rec = record.Record{Instance: had.entry}

@@ -102,8 +102,8 @@ func (p *pass) terminateInService(ctx context.Context) error {
 	return p.withGroup(ctx, 0, func(ctx context.Context, h *ledger.Held) error {
 		id := p.entry.ID
 		member, _ := h.Group.Member(id)
-		if member.Lifecycle != group.InService {
-			return nil // An overlapping pass or the group itself was quicker.
+		if member.Lifecycle != group.InService || !p.mayChange(h.Group) {
+			return nil // An overlapping pass or the group itself was quicker, or its tags have just changed.
 		}
 		claimed, err := p.journal.claim(ctx, func(r *record.Record) bool {
 			due := r.Due(p.Clock.Now(), p.stack)
@@ -123,6 +123,9 @@ func (p *pass) terminateInService(ctx context.Context) error {
 			if errors.Is(err, retry.ErrThrottled) { // The one attempt was refused, so the others need not wait for it to show.
 				h.Intent = nil
 			}
+		} else if rec := p.journal.view(); rec.Storm && rec.Work.Surges > 0 {
+			h.EndSurge(id)
+			err = p.Fleet.Terminate(ctx, id)
 		} else if err = p.Fleet.Terminate(ctx, id); err == nil {
 			delete(h.Surges, id)
 		}

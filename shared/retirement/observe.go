@@ -257,8 +257,10 @@ func (o *observation) memberOf(id string) (m group.Member) {
 	return m
 }
 
-func (o *observation) mayChangeGroup() bool {
-	return o.stack.PermitGroup(o.group, o.entry.Cluster).Allows(group.UrgentWork)
+func (o *observation) mayChangeGroup() bool { return o.mayChange(o.group) }
+
+func (o *observation) mayChange(g group.Group) bool {
+	return o.stack.PermitGroup(g, o.entry.Cluster).Allows(group.UrgentWork)
 }
 
 func (o *observation) inService() bool { return o.member().Lifecycle == group.InService }

@@ -15,6 +15,8 @@ import (
 const (
 	// indexHeadStart is how long the other reads wait for the table, which may show that they can be shared or spared.
 	indexHeadStart = 500 * time.Millisecond
+	// pausesHeadStart is that for the pauses, which can only be spared.
+	pausesHeadStart = 200 * time.Millisecond
 	// sharedTagTimeout is tagTimeout for a shared read, which covers a whole group.
 	sharedTagTimeout = 1500 * time.Millisecond
 )
@@ -30,7 +32,7 @@ type reads struct {
 	id     string
 	began  time.Time
 	stored *future[stored]
-	// instance and pauses start together.
+	// pauses starts no later than instance.
 	instance  *future[group.Instance]
 	pauses    *future[group.Pauses]
 	group     *future[group.Group]
@@ -81,7 +83,23 @@ func (s *Service) startInstanceRead(ctx context.Context, r *reads, rec record.Re
 		return s.lookUp(ctx, r.id)
 	}
 	r.instance = start(r.giveUp(s.Clock.Now()), read)
-	r.pauses = start(r.began.Add(tableTimeout), func() (group.Pauses, error) { return s.Store.Pauses(ctx) })
+	s.startPauses(ctx, r)
+}
+
+// startPauses reads the pauses, unless that has begun already.
+func (s *Service) startPauses(ctx context.Context, r *reads) {
+	if r.pauses == nil {
+		r.pauses = start(s.Clock.Now().Add(tableTimeout), func() (group.Pauses, error) { return s.Store.Pauses(ctx) })
+	}
+}
+
+// awaitStored returns what the table has of the instance, if that comes within d of the reads' beginning.
+// A slow table is asked for the pauses meanwhile, so that an urgent drain does not wait for one after the other.
+func (s *Service) awaitStored(ctx context.Context, r *reads, d time.Duration) (stored, error) {
+	if !r.stored.endsWithin(r.began.Add(pausesHeadStart).Sub(s.Clock.Now())) {
+		s.startPauses(ctx, r)
+	}
+	return r.stored.within(r.began.Add(d).Sub(s.Clock.Now()))
 }
 
 // startGroupRead reads the group, unless that has begun already. It gives the zero value where there is no group.

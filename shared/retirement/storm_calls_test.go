@@ -3,11 +3,13 @@ package retirement_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/drover-fleet/drover/sandbox/model"
+	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/group/storm"
 	"github.com/drover-fleet/drover/shared/node"
 	"github.com/drover-fleet/drover/shared/node/nodetest"
@@ -107,4 +109,25 @@ func TestMembersOfAStormAtTheHookShareItsLimitAndNeedNoHeartbeat(t *testing.T) {
 			w.Errorf("the evictions are %v", got)
 		}
 	})
+}
+
+func TestAPauseHoldsAWarningWhileTheTableIsSlow(t *testing.T) {
+	for _, takes := range []time.Duration{150 * time.Millisecond, 450 * time.Millisecond, 750 * time.Millisecond} {
+		inWorld(t, func(w *world) {
+			id := w.addGroup(1)[0]
+			w.addPod(id, "web", time.Time{})
+			w.pause(group.Pause{All: true})
+			w.setFault(func(_ context.Context, name string, done bool) error {
+				if strings.HasPrefix(name, "Store.") && !done {
+					time.Sleep(takes)
+				}
+				return nil
+			})
+			w.interrupt(id)
+			time.Sleep(minute)
+			if w.node(id).Cordoned || len(w.kube.Writes("evict", "delete"))+len(w.groupChanges()) > 0 {
+				w.Errorf("with calls of %s, the Node is %+v and the group has had %v", takes, w.node(id), w.groupChanges())
+			}
+		})
+	}
 }

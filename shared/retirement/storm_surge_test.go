@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"github.com/drover-fleet/drover/sandbox/model"
+	"github.com/drover-fleet/drover/shared/event"
 	"github.com/drover-fleet/drover/shared/group"
+	"github.com/drover-fleet/drover/shared/group/storm"
+	"github.com/drover-fleet/drover/shared/node"
+	"github.com/drover-fleet/drover/shared/node/nodetest"
 	"github.com/drover-fleet/drover/shared/retirement/record"
 )
 
@@ -100,6 +104,46 @@ func TestAStormSurgesAgainAfterItsOwnerResetsTheSize(t *testing.T) {
 		w.cloud.SetFaults("web", nil)
 		time.Sleep(75 * second)
 		w.wantLaunched(2 * members)
+		w.settle(members, members)
+		w.wantLaunched(2 * members)
+		w.wantEachPodEvicted(ids)
+	})
+}
+
+func TestInACrowdAMemberWithSlowPodsEntersStandbyWhenThatIsDue(t *testing.T) {
+	const members = 6
+	inWorld(t, func(w *world) {
+		ids := w.addGroup(members, balanced)
+		for _, id := range ids {
+			w.kube.AddPod(nodetest.Pod{Pod: node.Pod{Name: "slow-" + id, Grace: hour, Node: w.node(id).Name}, Exit: hour})
+		}
+		w.with(func() { w.table.storms.counted = storm.Crowd })
+		warned := time.Now()
+		w.warnApart(ids)
+		time.Sleep(time.Until(warned.Add(event.WarningPeriod - w.service.Settings.LoadBalancerDelay - 8*second)))
+		for _, id := range ids[1:] { // The first was warned alone.
+			if got := w.lifecycle(id); got == model.InService {
+				w.Errorf("%s is still in service", id)
+			}
+		}
+		w.settle(members, members)
+		w.wantLaunched(2 * members)
+	})
+}
+
+func TestAHandBackThatIsRefusedIsTriedAgainForAllOfItsMembers(t *testing.T) {
+	const members = 8
+	inWorld(t, func(w *world) {
+		ids := w.addGroup(members, balanced)
+		w.cloud.SetBootTime(40 * second)
+		w.warnApart(ids)
+		time.Sleep(10 * second)
+		refused := make(chan time.Time, 1)
+		w.setFault(after("Store.TakeBatch", once("Groups.EnterStandby", func(context.Context) error { refused <- time.Now(); return group.ErrWrongState })))
+		time.Sleep(time.Until((<-refused).Add(8 * second)))
+		if g := w.group(); g.Desired != members {
+			w.Errorf("eight seconds after the refusal, the group is %+v", g)
+		}
 		w.settle(members, members)
 		w.wantLaunched(2 * members)
 		w.wantEachPodEvicted(ids)

@@ -43,3 +43,13 @@ func (l Ledger) NeedsNothingOf(id string) bool {
 	_, surged := l.Surges[id]
 	return !surged && l.Intent == nil && (l.Replacing() || !l.HasChanges())
 }
+
+// EndSurge is for a member that leaves service with no decrement, and that may have joined a batch of surges. If that has yet to come, it keeps
+// an empty surge until its retirement ends. The group may still show it in service, and the batch would have it replaced a second time.
+func (h *Held) EndSurge(id string) {
+	if _, surged := h.Surges[id]; surged {
+		delete(h.Surges, id)
+	} else {
+		h.Surges[id] = Surge{Kept: true}
+	}
+}

@@ -112,3 +112,11 @@ func TestABatchChangesTheSizeOnlyByWhatItsMembersNeedOrOwe(t *testing.T) {
 		t.Errorf("above a minimum of 12 the hand-back is %+v, and leaves %v", got, others)
 	}
 }
+
+func TestALateBatchDoesNotSurgeForAMemberThatHasJustLeftService(t *testing.T) {
+	h := Held{Ledger: Ledger{Surges: map[string]Surge{}}, Group: group.Group{Desired: 1, Members: []group.Member{{ID: "a", Lifecycle: group.InService, Weight: 1}}}, now: time.Now}
+	h.EndSurge("a")
+	if got := h.SurgeFor([]string{"a"}); len(got.Batch) > 0 || h.Surged() != 0 || h.Owed("a") != 0 {
+		t.Errorf("the surge is %+v, and the ledger %+v", got, h.Ledger)
+	}
+}

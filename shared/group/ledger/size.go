@@ -42,7 +42,10 @@ func (h *Held) Change(ctx context.Context, i Intent, call func() error) error {
 	if errors.Is(err, group.ErrNoCapacity) || errors.Is(err, group.ErrRefused) {
 		h.Intent = nil
 	}
-	if h.Changed = h.now(); err != nil {
+	if h.Changed = h.now(); err != nil && ctx.Err() != nil { // The call may still be on its way, and would undo a later change.
+		h.Changed = h.Changed.Add(settleTime)
+	}
+	if err != nil {
 		return err
 	}
 	h.apply(i)
