@@ -108,7 +108,7 @@ func (p *pool) start(ctx context.Context) (*environment, error) {
 		"AWS_ENDPOINT_URL="+s.Gateway, "AWS_EC2_METADATA_DISABLED=true", "AWS_REGION="+model.Region, "AWS_DEFAULT_REGION="+model.Region,
 		"AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null",
 		"AWS_ACCESS_KEY_ID="+credentials.AccessKeyID, "AWS_SECRET_ACCESS_KEY="+credentials.SecretAccessKey, "AWS_SESSION_TOKEN="+credentials.SessionToken,
-		"_HANDLER="+f.Handler,
+		"AWS_LAMBDA_FUNCTION_HANDLER="+f.Handler,
 		// The emulator makes the invoked ARN from this name, so an alias has environments of its own.
 		"AWS_LAMBDA_FUNCTION_NAME="+f.invokedAs, "AWS_LAMBDA_FUNCTION_TIMEOUT="+strconv.Itoa(f.Timeout), "AWS_LAMBDA_FUNCTION_MEMORY_SIZE="+strconv.Itoa(f.Memory),
 	)

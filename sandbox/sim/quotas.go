@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -14,7 +15,7 @@ type Quotas struct {
 	// Concurrency is Lambda's, for all functions together.
 	Concurrency int
 	// Rates are by service and action, or by service where its actions share one.
-	// A write to DynamoDB takes a token for each KB, of the table's and of its partition's. A read takes one for each 4 KB.
+	// A write to DynamoDB takes a token for each KB, of the table's and of its partition's. A read takes one for each 4 KB, or 8 KB if it is eventually consistent.
 	Rates map[string]Rate
 }
 
@@ -62,6 +63,9 @@ func (w *World) overQuota(c *call) bool {
 	}
 	if pk := between(c.Body, `pk":{"S":"`); c.Service == "dynamodb" && pk != "" {
 		units := 1 + w.table.PartitionSize(pk)/4096
+		if !bytes.Contains(c.Body, []byte(`"ConsistentRead":true`)) {
+			units = (units + 1) / 2
+		}
 		return !w.take(partitionReads, pk, units) || !w.take(tableReads, "", units)
 	}
 	return !w.take(c.Service, "", 1) || !w.take(c.Service+":"+c.Action, "", 1)

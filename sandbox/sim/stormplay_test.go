@@ -145,9 +145,9 @@ func (s storm) play(t *testing.T) stormLog {
 			}
 		})
 		defer func() {
-			l.lastChange, l.launched = w.lastChange.Sub(began).Round(time.Second), len(w.instances)-s.nodes
-			if w.instances[""] != nil {
-				l.launched--
+			l.lastChange, l.launched = w.lastChange.Sub(began).Round(time.Second), -s.nodes
+			for _, o := range w.owners {
+				l.launched += o.launched
 			}
 		}()
 		return w.finish(time.Hour)

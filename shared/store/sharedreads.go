@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"github.com/drover-fleet/drover/shared/sharedread"
 )
 
@@ -24,9 +26,12 @@ type leaseItem struct {
 	UntilMillis int64 `json:"untilMillis"`
 }
 
-// Answers returns the latest answer and lease of each shared read of a subject.
+// Answers returns the latest answer and lease of each shared read of a subject, as of a moment ago.
+// Each answer has its time, and a partition serves twice as many such reads as consistent ones.
 func (s *Store) Answers(ctx context.Context, subject string) (map[string]sharedread.Answer, error) {
-	items, err := s.partition(ctx, readPartition(subject))
+	items, err := s.queryAll(ctx, "read "+readPartition(subject), &dynamodb.QueryInput{
+		TableName: &s.Table, KeyConditionExpression: new("pk = :pk"), ExpressionAttributeValues: item{":pk": text(readPartition(subject))},
+	})
 	answers := map[string]sharedread.Answer{}
 	for _, it := range items {
 		read, isAnswer := strings.CutSuffix(it.SK, answerSuffix)
