@@ -74,7 +74,7 @@ func (r results) targets() []target {
 		{"100 nodes: past the notice, in the worst run of either kind", most(late...), 0, "%s"},
 		{"100 nodes: last one empty", ratio("storm", "storm", peerDefault, empty), 0.15, "%s × NTH"},
 		{"100 nodes: last one empty", ratio("storm", "storm", peerTuned, empty), 1, "%s × tuned NTH"},
-		{"100 nodes: last one empty", ratio("storm", "storm", floor, empty), 2, "%s × the floor"},
+		{"100 nodes: last one empty", ratio("storm", "storm", floor, empty), 1.5, "%s × the floor"},
 		{"Kubernetes calls up to empty for the mean node, in the worst scenario", most(extraCalls...), 10, "pods + %s"},
 		{"Handler start to first invoke", r.start * 1000, 60, "%s ms"},
 		{"Peak memory of a handler or retirer", most(peaks...), 80, "%s MiB"},

@@ -87,6 +87,11 @@ func (s *Service) startExecution(ctx context.Context, j *journal) (restarted boo
 	if err := j.flush(ctx); err != nil {
 		return false, err
 	}
+	return s.startWritten(ctx, j)
+}
+
+// startWritten is startExecution for a record whose generation has been written.
+func (s *Service) startWritten(ctx context.Context, j *journal) (restarted bool, _ error) {
 	err := retry.Policy{On: ErrNameTaken, Tries: retry.Conflicts.Tries}.Do(func() error {
 		rec := j.view()
 		if !rec.NeedsExecution(s.Clock.Now(), s.Settings) {

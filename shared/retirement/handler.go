@@ -215,8 +215,12 @@ func (s *Service) firstPass(ctx context.Context, j *journal, r *reads, watchFor 
 
 // save makes every write that a notice calls for. It is safe to repeat.
 func (s *Service) save(ctx context.Context, j *journal, in intake, n event.Notice) error {
+	startExecution := s.startExecution
+	if !in.record.Open() && j.openedAsViewed() { // A claim has written the notice, and the pass's progress can wait.
+		startExecution = s.startWritten
+	}
 	return parallel.All(
-		func() error { _, err := s.startExecution(ctx, j); return err },
+		func() error { _, err := startExecution(ctx, j); return err },
 		func() (err error) {
 			if in.unindexed {
 				err = s.Store.PutEntry(ctx, in.entry)

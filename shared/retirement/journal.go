@@ -3,6 +3,7 @@ package retirement
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/drover-fleet/drover/shared/retirement/record"
@@ -56,6 +57,14 @@ func (s *Service) unreadJournal(id string) *journal {
 func (j *journal) view() record.Record {
 	r, _, _ := j.withPending()
 	return r
+}
+
+// openedAsViewed reports whether the table has the record open, with the notices and the generation that view shows.
+func (j *journal) openedAsViewed() bool {
+	viewed := j.view()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.stored.Open() && j.stored.Generation == viewed.Generation && reflect.DeepEqual(j.stored.Notices, viewed.Notices)
 }
 
 // later changes an open record. The change shows at once, and is written with the next write.
