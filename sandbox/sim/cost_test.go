@@ -108,7 +108,7 @@ func TestOneWarningTakesFewCallsToAWS(t *testing.T) {
 	}
 	slices.SortFunc(runs, func(a, b *usage) int { return cmp.Compare(a.awsPerNode(), b.awsPerNode()) })
 	u := runs[len(runs)/2]
-	if t.Log(u); u.awsPerNode() > 40 || u.perNode("autoscaling:") > 9 || u.unitsPerNode() > 25 {
-		t.Error("want at most 40 calls to AWS, 9 of them to Auto Scaling, and 25 write units")
+	if t.Log(u); u.awsPerNode() > 35 || u.perNode("autoscaling:") > 7 || u.unitsPerNode() > 22 {
+		t.Error("want at most 35 calls to AWS, 7 of them to Auto Scaling, and 22 write units")
 	}
 }
