@@ -96,7 +96,7 @@ type result struct {
 	stdout, stderr string
 }
 
-// run runs a shell line. It sends the signal, unless that is 0, once a line of stderr contains the text.
+// run runs a line. It sends the signal, unless that is zero, at the line of progress after the one with the text.
 func (o operator) run(line string, signal syscall.Signal, text string) result {
 	o.Helper()
 	var stdout, stderr bytes.Buffer
@@ -113,9 +113,10 @@ func (o operator) run(line string, signal syscall.Signal, text string) result {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
 	for lines := bufio.NewScanner(pipe); lines.Scan(); {
-		if fmt.Fprintln(&stderr, lines.Text()); signal != 0 && strings.Contains(lines.Text(), text) {
+		if signal != 0 && strings.Contains(stderr.String(), text) {
 			_, signal = cmd.Process.Signal(signal), 0 // The exit code says whether it came in time.
 		}
+		fmt.Fprintln(&stderr, lines.Text())
 	}
 	_ = cmd.Wait() // The exit code says how it ended.
 	o.Logf("$ %s  (%s)\n%s%s", line, time.Since(began).Round(time.Second), &stderr, &stdout)

@@ -50,10 +50,10 @@ END`, rig.NodeRole))
 			limited.in(t).expect(1, "drover selftest sandbox --triggers stop --yes -o junit", `failures="1"`, "does not allow ec2:StopInstances", "removed 2 resources")
 		},
 		"interrupted": func(t *testing.T) {
-			o.in(t).want(o.in(t).run("drover selftest --triggers retire --yes", syscall.SIGINT, "waiting for the retirement"), 1, "interrupted", "removed 2 resources")
+			o.in(t).want(o.in(t).run("drover selftest --triggers retire --yes", syscall.SIGINT, ": playing "), 1, "interrupted", "removed 2 resources")
 		},
 		"killed": func(t *testing.T) {
-			killed := o.in(t).run("drover selftest --triggers spot --yes", syscall.SIGKILL, "waiting for the retirement")
+			killed := o.in(t).run("drover selftest --triggers spot --yes", syscall.SIGKILL, ": playing ")
 			id := regexp.MustCompile(`The run (\w+)`).FindStringSubmatch(o.in(t).want(killed, -1).stderr)[1]
 			o.in(t).expect(0, "drover selftest --cleanup --yes --run "+id, "Removed 4 of 4 resources")
 		},

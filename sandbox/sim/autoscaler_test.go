@@ -68,7 +68,8 @@ var autoscalerCases = map[string]autoscalerCase{
 		play: func(w *World, o *owner, _ []string) {
 			w.runAutoscaler(o, 2, nil)
 			noSpotFor(w, o, 8*time.Minute)
-			w.step(w.between(0, 2*time.Minute), func() { web(w).Scale(5); w.markChanged() })
+			// After a later scale-up, the autoscaler's caches can expire before the group tries again, whatever Drover does.
+			w.step(w.between(0, 45*time.Second), func() { web(w).Scale(5); w.markChanged() })
 		},
 	},
 	"the fallback replaces an interrupted member": {
