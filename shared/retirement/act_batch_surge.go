@@ -140,15 +140,16 @@ func (p *pass) handBackTogether(ctx context.Context, h *ledger.Held, ids []strin
 	return p.Fleet.EnterStandby(ctx, h.Name, others, false)
 }
 
-// withGroupForBatch is withGroup for a change that other members count on. It waits for the lock even in a pass that does not
-// watch. A member that has left service since the read fails the call for all, so it then reads the group and tries again.
+// withGroupForBatch is withGroup for a change that other members count on. It waits for the lock and out throttling, even in a pass that
+// does not watch. A member that has left service since the read fails the call for all, so it then reads the group and tries again.
 func (p *pass) withGroupForBatch(ctx context.Context, do func(context.Context, *ledger.Held) error) (err error) {
 	if err := p.checkPausesForStandby(ctx); err != nil {
 		return err
 	}
 	giveUp := p.Clock.Now().Add(batchPatience)
 	again := func() bool {
-		return (errors.Is(err, ledger.ErrBusy) || errors.Is(err, group.ErrWrongState)) && p.Clock.Now().Before(giveUp) && p.Clock.Sleep(ctx, lockPoll) == nil
+		passing := errors.Is(err, ledger.ErrBusy) || errors.Is(err, group.ErrWrongState) || retry.OnlyThrottled(err)
+		return passing && p.Clock.Now().Before(giveUp) && p.Clock.Sleep(ctx, lockPoll) == nil
 	}
 	return retry.Policy{Wait: again}.Do(func() error {
 		err = p.withGroup(ctx, 1, func(ctx context.Context, h *ledger.Held) error {
