@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/drover-fleet/drover/shared/clock"
 	"github.com/drover-fleet/drover/shared/group"
 	"github.com/drover-fleet/drover/shared/group/ledger"
 	"github.com/drover-fleet/drover/shared/group/placement"
@@ -19,7 +20,7 @@ import (
 const (
 	// batchPoll is how long a member gives its batch, before it looks in the ledger for its surge.
 	batchPoll = 2 * time.Second
-	// batchPatience is how long a batch waits for the lock. It outlasts the time that a ledger gives a failed call to show.
+	// batchPatience is how long a batch waits for the lock. It outlasts the time that a ledger gives a refused call to show.
 	batchPatience = 7 * time.Second
 	// aimPatience is how long a member with no volumes waits for the lock, to have its replacement launched in its zone.
 	aimPatience = 2 * time.Second
@@ -81,7 +82,7 @@ func (p *pass) surgeInBatch(ctx context.Context) error {
 		}
 	} else if work.Standby {
 		return nil
-	} else if p.Clock.Now().Sub(p.plan.Lead.Issued) > surgeLimit && p.Clock.Now().Sub(work.Began) > surgeLimit && work.LastSurge.IsZero() {
+	} else if since := clock.Latest(p.plan.Lead.Issued, work.Began); work.LastSurge.IsZero() && p.Clock.Now().Sub(since) > surgeLimit {
 		return errNoSurge
 	}
 	ids := p.joinBatch(ctx, storm.Surge)
@@ -140,26 +141,26 @@ func (p *pass) handBackTogether(ctx context.Context, h *ledger.Held, ids []strin
 	return p.Fleet.EnterStandby(ctx, h.Name, others, false)
 }
 
-// withGroupForBatch is withGroup for a change that other members count on. It waits for the lock and out throttling, even in a pass that
-// does not watch. A member that has left service since the read fails the call for all, so it then reads the group and tries again.
-func (p *pass) withGroupForBatch(ctx context.Context, do func(context.Context, *ledger.Held) error) (err error) {
-	if err := p.checkPausesForStandby(ctx); err != nil {
-		return err
-	}
-	giveUp := p.Clock.Now().Add(batchPatience)
-	again := func() bool {
-		passing := errors.Is(err, ledger.ErrBusy) || errors.Is(err, group.ErrWrongState) || retry.OnlyThrottled(err)
-		return passing && p.Clock.Now().Before(giveUp) && p.Clock.Sleep(ctx, lockPoll) == nil
-	}
-	return retry.Policy{Wait: again}.Do(func() error {
-		err = p.withGroup(ctx, 1, func(ctx context.Context, h *ledger.Held) error {
-			if !p.mayChange(h.Group) { // The members went by a shared read of its tags.
-				return nil
+// withGroupForBatch is withGroup for a change that other members count on. Even in a pass that does not watch, it waits for the lock,
+// and tries again if it is throttled or if a member has left service since the read, which fails the call for all.
+func (p *pass) withGroupForBatch(ctx context.Context, do func(context.Context, *ledger.Held) error) error {
+	for giveUp, pause := p.Clock.Now().Add(batchPatience), lockPoll; ; {
+		err := p.withGroup(ctx, 1, func(ctx context.Context, h *ledger.Held) error {
+			// The members went by a shared read of the group's tags, and by the pauses as they were then.
+			if err := p.checkPausesForStandby(ctx); err != nil || !p.mayChange(h.Group) {
+				return err
 			}
 			return do(ctx, h)
 		})
-		return err
-	})
+		if errors.Is(err, group.ErrWrongState) || retry.OnlyThrottled(err) {
+			pause = retryPause // Each further try reads the group, until the ledger has settled.
+		} else if !errors.Is(err, ledger.ErrBusy) {
+			return err
+		}
+		if !p.Clock.Now().Before(giveUp) || p.Clock.Sleep(ctx, pause) != nil {
+			return err
+		}
+	}
 }
 
 // readShortfall has one member of a storm list the Nodes, and tell the others whether their group is Ready without them.

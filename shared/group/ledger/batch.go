@@ -47,7 +47,7 @@ func (l Ledger) NeedsNothingOf(id string) bool {
 // EndSurge is for a member that leaves service with no decrement, and that may have joined a batch of surges. If that has yet to come, it keeps
 // an empty surge until its retirement ends. The group may still show it in service, and the batch would have it replaced a second time.
 func (h *Held) EndSurge(id string) {
-	if _, surged := h.Surges[id]; surged {
+	if h.Surges[id].Units > 0 {
 		delete(h.Surges, id)
 	} else {
 		h.Surges[id] = Surge{Kept: true}

@@ -116,6 +116,7 @@ func TestABatchChangesTheSizeOnlyByWhatItsMembersNeedOrOwe(t *testing.T) {
 func TestALateBatchDoesNotSurgeForAMemberThatHasJustLeftService(t *testing.T) {
 	h := Held{Ledger: Ledger{Surges: map[string]Surge{}}, Group: group.Group{Desired: 1, Members: []group.Member{{ID: "a", Lifecycle: group.InService, Weight: 1}}}, now: time.Now}
 	h.EndSurge("a")
+	h.EndSurge("a") // Its first call was refused.
 	if got := h.SurgeFor([]string{"a"}); len(got.Batch) > 0 || h.Surged() != 0 || h.Owed("a") != 0 {
 		t.Errorf("the surge is %+v, and the ledger %+v", got, h.Ledger)
 	}
