@@ -203,7 +203,8 @@ func (a *app) followPools(ctx context.Context, execution workflow.Execution, r *
 				fmt.Fprintf(a.stderr, "%6s  %s: %s\n", time.Since(began).Round(time.Second), p.Name, printable(text))
 			}
 		}
-		return refusal != nil || (begun && err == nil && (detach || r.Status != change.Updating)), err
+		// A change has begun a moment before its pools' jobs are written.
+		return refusal != nil || (begun && err == nil && ((detach && len(r.Pools) > 0) || r.Status != change.Updating)), err
 	})
 	if refusal != nil {
 		return fmt.Errorf("%s: %s", refusal.Error, refusal.Cause)
