@@ -129,7 +129,12 @@ func (s *Server) RefreshTemplates(ctx context.Context) error {
 		}
 		t, err := s.template(ctx, g.Template.ID, "", g.Template.Version)
 		if err == nil {
-			err = s.Cloud.UpdateGroup(g.Name, func(g *model.Group) error { g.Template = t; return nil })
+			err = s.Cloud.UpdateGroup(g.Name, func(now *model.Group) error {
+				if now.Template.ID == g.Template.ID && now.Template.Version == g.Template.Version { // A call may have changed it meanwhile.
+					now.Template = t
+				}
+				return nil
+			})
 		}
 		errs = append(errs, err)
 	}
